@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test benchmark
+
+setup: .venv/.installed
+
+# PyPI's Linux torch is a CUDA build of several GB, so the CPU build is tried first.
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt --no-deps --retries 0 --timeout 10 torch \
+		--index-url https://download.pytorch.org/whl/cpu \
+		|| echo "No CPU-only torch found; installing the default build."
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/python -m training.demo
+
+test: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+benchmark: setup
+	$(BIN)/pytest --benchmark-only

@@ -1,0 +1,1 @@
+"""Drive a rig safely in real time, and keep what happened."""

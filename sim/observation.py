@@ -1,0 +1,137 @@
+"""From counts to what a policy sees. Training and the controller both run this code."""
+
+import math
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+STATE_INPUTS = ("position_m", "velocity_m_s", "angle_cos", "angle_sin", "angular_velocity_rad_s")
+MAX_HISTORY = 8
+
+_GRAVITY_M_S2 = 9.81
+_TOP_COUNT = 4095
+_RAIL_COUNTS = 6  # a wiper in the gap reads this close to an end of the ADC's range
+_NEAR_GAP_COUNTS = 700
+_ANGLE_GAIN = 0.5
+_SPIN_GAIN = 0.15
+_GATE_RAD = 0.25
+_GATE_NEAR_GAP_RAD = 0.03
+_GATE_GROWTH_RAD = 0.012  # per reading in a row that was not believed
+_RELOCK_READINGS = 40
+
+Number = TypeVar("Number", float, np.ndarray)
+
+Estimate = tuple[float, float, float, float, float]
+"""Position, velocity, angle (wrapped), angular velocity, and readings in a row not believed."""
+
+
+class Calibration(NamedTuple):
+    """What the controller believes about the sensors and the pole. A sign is a direction."""
+
+    counts_per_rad: float
+    counts_per_turn: float
+    hanging_count: float
+    counts_per_m: float
+    pendulum_length_m: float
+
+
+def input_names(history: int) -> tuple[str, ...]:
+    """The inputs of a policy that also sees its last `history` commands, newest first."""
+    return STATE_INPUTS + tuple(f"duty_{age}_ticks_ago" for age in range(1, history + 1))
+
+
+def wrap_angle(angle_rad: Number) -> Number:
+    """The same direction, in [−π, π)."""
+    return (angle_rad + math.pi) % math.tau - math.pi
+
+
+def angle_from_count(count: Number, calibration: Calibration) -> Number:
+    """The wrapped angle for an ADC count."""
+    return wrap_angle(math.pi + (count - calibration.hanging_count) / calibration.counts_per_rad)
+
+
+def update_estimate(
+    estimate: Estimate, angle_count: float, position_count: float, dt: float, cal: Calibration
+) -> Estimate:
+    """Take in the counts read `dt` seconds after the last ones.
+
+    The cart's velocity is a plain difference. The pole's motion is predicted from gravity and the
+    cart's change of velocity, then corrected by the reading. That filters noise without lag, and
+    carries the estimate through the sensor's gap and the angles that the firmware invents there.
+    """
+    last_x, last_v, angle, spin, doubted = estimate
+    x = position_count / cal.counts_per_m
+    v = (x - last_x) / dt
+    swing = _GRAVITY_M_S2 * math.sin(angle) * dt + math.cos(angle) * (v - last_v)
+    spin += swing / cal.pendulum_length_m
+    angle += spin * dt
+
+    error = wrap_angle(angle_from_count(angle_count, cal) - angle)
+    from_rail = min(angle_count, _TOP_COUNT - angle_count)
+    in_gap = from_rail < _RAIL_COUNTS and cal.counts_per_turn > _TOP_COUNT + _RAIL_COUNTS
+    gate = _GATE_NEAR_GAP_RAD if from_rail < _NEAR_GAP_COUNTS else _GATE_RAD
+    if not in_gap and abs(error) < gate + _GATE_GROWTH_RAD * doubted:
+        # After n doubted readings, the error has built up over n + 1 periods.
+        angle += (1.0 if doubted else _ANGLE_GAIN) * error
+        spin += min(1.0 / (doubted + 1.0), _SPIN_GAIN) * error / dt
+        doubted = 0.0
+    elif not in_gap and doubted >= _RELOCK_READINGS:
+        angle += error
+        doubted = 0.0
+    else:
+        doubted += 1.0
+    return x, v, wrap_angle(angle), spin, doubted
+
+
+def write_observation(estimate: Estimate, out: np.ndarray) -> None:
+    """Fill the start of `out` in the order of `STATE_INPUTS`."""
+    out[0] = estimate[0]
+    out[1] = estimate[1]
+    out[2] = math.cos(estimate[2])
+    out[3] = math.sin(estimate[2])
+    out[4] = estimate[3]
+
+
+def observe_batch(
+    estimates: np.ndarray, counts: np.ndarray, dt: float, calibrations: np.ndarray, out: np.ndarray
+) -> None:
+    """Update `estimates` (rigs, 5) from `counts` (rigs, 2) and start each row of `out`."""
+    for i in range(len(estimates)):
+        row = estimates[i]
+        last = (row[0], row[1], row[2], row[3], row[4])
+        estimate = update_estimate(last, counts[i, 0], counts[i, 1], dt, calibrations[i])
+        row[0], row[1], row[2], row[3], row[4] = estimate
+        write_observation(estimate, out[i])
+
+
+class Observer:
+    """Follows one rig from rest. `observation` (1, inputs) is always the same array.
+
+    Angles are ADC counts (see `BoardProfile.adc_count`), and positions count from the centre.
+    """
+
+    def __init__(
+        self, calibration: Calibration, history: int, angle_count: float, position_count: float
+    ) -> None:
+        self._calibration = calibration
+        self.observation = np.zeros((1, len(STATE_INPUTS) + history), np.float32)
+        self._inputs = self.observation[0]
+        self._duties = self._inputs[len(STATE_INPUTS) :]
+        x = position_count / calibration.counts_per_m
+        self.estimate: Estimate = (x, 0.0, angle_from_count(angle_count, calibration), 0.0, 0.0)
+        write_observation(self.estimate, self._inputs)
+
+    def update(self, angle_count: float, position_count: float, dt: float) -> Estimate:
+        """Take in the counts read `dt` seconds after the last ones."""
+        estimate = update_estimate(
+            self.estimate, angle_count, position_count, dt, self._calibration
+        )
+        self.estimate = estimate
+        write_observation(estimate, self._inputs)
+        return estimate
+
+    def record_command(self, duty: float) -> None:
+        """Add the duty sent for the current observation to the history."""
+        if self._duties.size:
+            self._duties[1:] = self._duties[:-1]
+            self._duties[0] = duty

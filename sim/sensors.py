@@ -1,0 +1,98 @@
+"""From the true state to the counts that the board reports."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+_TOP_COUNT = 4095
+_NEAR_ZERO_COUNTS = 500
+_SUDDEN_STEP_COUNTS = 24
+
+AngleMemory = tuple[float, float, float]
+"""The firmware's last angle (counts, −1 at first), its last step and its frozen periods left."""
+
+NO_ANGLE_YET: AngleMemory = (-1.0, 0.0, 0.0)
+
+
+class SensorModel(NamedTuple):
+    """A rig's sensors in the form that the equations use. A scale's sign is its direction."""
+
+    counts_per_rad: float
+    counts_per_turn: float
+    hanging_count: float
+    angle_noise_rad: float
+    counts_per_m: float
+    position_noise_m: float
+    firmware_counts_per_turn: float
+
+
+def angle_count(angle_rad: float, unit_noise: float, model: SensorModel) -> int:
+    """The ADC's reading. A potentiometer whose turn is longer than the ADC's range has a gap,
+    where it reads the nearer end of that range."""
+    from_hanging = angle_rad - math.pi + model.angle_noise_rad * unit_noise
+    count = (model.hanging_count + model.counts_per_rad * from_hanging) % model.counts_per_turn
+    if count > _TOP_COUNT:
+        return _TOP_COUNT if count < 0.5 * (_TOP_COUNT + model.counts_per_turn) else 0
+    return int(count + 0.5)
+
+
+def position_count(position_m: float, unit_noise: float, model: SensorModel) -> int:
+    """The encoder's reading, counted from where `position_m` is 0."""
+    return math.floor(model.counts_per_m * (position_m + model.position_noise_m * unit_noise) + 0.5)
+
+
+def firmware_angle(count: int, memory: AngleMemory, model: SensorModel) -> AngleMemory:
+    """Pass an ADC reading through the firmware's treatment of the gap, at a 10 ms period.
+
+    Near count 0 a sudden change of step makes it freeze the step for 5 or 10 periods, and invent
+    the first 2 or 7 of their angles. The result's first item is the count that it reports.
+    """
+    last, last_step, frozen = memory
+    if last < 0.0:
+        return float(count), 0.0, 0.0
+    turn = math.floor(model.firmware_counts_per_turn)
+    step = (count - last + 0.5 * turn) % turn - 0.5 * turn
+    near_zero = min(count, turn - count) < _NEAR_ZERO_COUNTS
+    if frozen == 0.0 and near_zero and abs(step - last_step) > _SUDDEN_STEP_COUNTS:
+        frozen = 5.0 if last_step > 0.0 else 10.0
+    if frozen == 0.0:
+        return float(count), step, 0.0
+    return (last + last_step) % turn if frozen > 3.0 else float(count), last_step, frozen - 1.0
+
+
+def read_batch(
+    states: np.ndarray,
+    unit_noise: np.ndarray,
+    memories: np.ndarray,
+    models: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Fill `counts` (rigs, 2) with the angle and position reported for `states` (rigs, 4)."""
+    for i in range(len(states)):
+        count = angle_count(states[i, 2], unit_noise[i, 0], models[i])
+        memory = firmware_angle(count, (memories[i, 0], memories[i, 1], memories[i, 2]), models[i])
+        memories[i, 0], memories[i, 1], memories[i, 2] = memory
+        counts[i, 0] = memory[0]
+        counts[i, 1] = position_count(states[i, 0], unit_noise[i, 1], models[i])
+
+
+class Sensors:
+    """The sensors of one simulated rig, read once per period."""
+
+    def __init__(self, model: SensorModel, rng: np.random.Generator) -> None:
+        self._model = model
+        self._rng = rng
+        self._memory = NO_ANGLE_YET
+
+    @property
+    def angle_step(self) -> float:
+        """The firmware's angle step at the last reading, in counts per period."""
+        return self._memory[1]
+
+    def read(self, position_m: float, angle_rad: float) -> tuple[int, int]:
+        """Return the angle in ADC counts and the position in encoder counts."""
+        angle_noise, position_noise = self._rng.standard_normal(2).tolist()
+        count = angle_count(angle_rad, angle_noise, self._model)
+        self._memory = firmware_angle(count, self._memory, self._model)
+        return int(self._memory[0]), position_count(position_m, position_noise, self._model)

@@ -1,0 +1,1 @@
+"""Turn a simulator into a policy."""
