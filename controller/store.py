@@ -1,0 +1,138 @@
+"""`trials.db`: checking a log before it is written, and reading one."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from controller.log_writer import APPLICATION_ID, FORMAT_VERSION, LOCK_WAIT_S, SCHEMA, Tick
+from sim.errors import InputError, require_known_format
+from sim.files import prepare_output
+from sim.observation import Calibration
+from sim.rig import Rig, parse_rig
+
+Row = dict[str, Any]
+
+TICK_DTYPE = np.dtype(
+    [(name, np.int64 if kind is int else np.float64) for name, kind in Tick.__annotations__.items()]
+)
+
+_TRIALS = """
+SELECT trials.*, policies.name AS policy, policies.sha256, note, port, virtual, engine, lock_step
+FROM trials
+JOIN policies ON policies.id = policy_id
+JOIN campaigns ON campaigns.id = campaign_id
+"""
+
+
+class NoLogYet(InputError):
+    """The log is missing or empty."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"there is no trial log at {path} yet. "
+            "`python -m controller.run --policy classical` writes a first trial."
+        )
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+            fix = "Close the program that holds it"
+        else:
+            fix = "If it is damaged or is another kind of file, move it away"
+        raise InputError(
+            f"cannot use {path} as a trial log: {error}. {fix}, or give another with --log."
+        ) from None
+
+
+def _has_tables(db: sqlite3.Connection, path: Path) -> bool:
+    """Whether the file holds a log already. Any other database is refused."""
+    if not db.execute("SELECT count(*) FROM sqlite_schema").fetchone()[0]:
+        return False
+    if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise InputError(f"{path} is a database, but not a trial log. Give another with --log.")
+    require_known_format(path, db.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
+    return True
+
+
+def prepare_log(path: Path) -> None:
+    """Create the log if it is new, and make sure that a `LogWriter` can add to it."""
+    prepare_output(path)
+    with _explaining(path), closing(sqlite3.connect(path, timeout=LOCK_WAIT_S)) as db:
+        _has_tables(db, path)
+        db.execute("PRAGMA journal_mode = WAL")
+        db.executescript(SCHEMA)
+
+
+class TrialLog:
+    """A log, opened read-only. It may be read while a run writes to it, by one thread."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.path.exists():
+            raise NoLogYet(self.path)
+        with _explaining(self.path):
+            self._db = sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)
+            try:
+                if not _has_tables(self._db, self.path):
+                    raise NoLogYet(self.path)
+            except Exception:
+                self._db.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        """The rows of any SELECT over the tables in `controller.log_writer.SCHEMA`."""
+        with _explaining(self.path):
+            cursor = self._db.execute(sql, parameters)
+            names = [column[0] for column in cursor.description]
+            return [dict(zip(names, row, strict=True)) for row in cursor]
+
+    def campaigns(self) -> list[Row]:
+        return self.query("SELECT * FROM campaigns ORDER BY id")
+
+    def trials(self) -> list[Row]:
+        """Every trial, oldest first, with its policy's name and its campaign's labels."""
+        return self.query(f"{_TRIALS} ORDER BY trials.id")
+
+    def trial(self, trial_id: int) -> Row | None:
+        return next(iter(self.query(f"{_TRIALS} WHERE trials.id = ?", trial_id)), None)
+
+    def ticks(self, trial_id: int, from_tick: int = 0) -> np.ndarray:
+        """A trial's ticks as a record array with the fields of `Tick`. No latency is NaN."""
+        sql = f"SELECT {', '.join(Tick._fields)} FROM ticks WHERE trial_id = ? AND tick >= ?"
+        with _explaining(self.path):
+            rows = self._db.execute(f"{sql} ORDER BY tick", (trial_id, from_tick)).fetchall()
+        return np.array(rows, TICK_DTYPE)
+
+    def events(self, trial_id: int) -> list[Row]:
+        return self.query("SELECT * FROM events WHERE trial_id = ? ORDER BY id", trial_id)
+
+    def rig(self, trial: Row) -> Rig:
+        """The rig that the trial's policy was made for."""
+        (row,) = self.query("SELECT rig_toml FROM policies WHERE id = ?", trial["policy_id"])
+        return parse_rig(row["rig_toml"], f"the rig of trial {trial['id']} in {self.path}")
+
+    def model(self, trial: Row) -> bytes:
+        """The trial's policy file, which is empty for the classical policy."""
+        (row,) = self.query("SELECT model FROM policies WHERE id = ?", trial["policy_id"])
+        return row["model"]
+
+    def calibration(self, trial: Row) -> Calibration:
+        """What the trial converted counts with: its rig's scales and the measured hanging count."""
+        return self.rig(trial).calibration()._replace(hanging_count=trial["hanging_count"])
