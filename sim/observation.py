@@ -5,7 +5,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-STATE_INPUTS = ("position_m", "velocity_m_s", "angle_cos", "angle_sin", "angular_velocity_rad_s")
+STATE_INPUTS = (
+    "position_m",
+    "velocity_m_s",
+    "angle_cos",
+    "angle_sin",
+    "angular_velocity_rad_s",
+    "pole_energy_mgl",  # 0 is just enough to stand, and −2 is hanging still
+)
 MAX_HISTORY = 8
 
 _GRAVITY_M_S2 = 9.81
@@ -14,6 +21,8 @@ _RAIL_COUNTS = 6  # a wiper in the gap reads this close to an end of the ADC's r
 _NEAR_GAP_COUNTS = 700
 _ANGLE_GAIN = 0.5
 _SPIN_GAIN = 0.15
+_LENGTH_GAIN = 0.05
+_LENGTH_RANGE = 1.4
 _GATE_RAD = 0.25
 _GATE_NEAR_GAP_RAD = 0.03
 _GATE_GROWTH_RAD = 0.012  # per reading in a row that was not believed
@@ -21,8 +30,9 @@ _RELOCK_READINGS = 40
 
 Number = TypeVar("Number", float, np.ndarray)
 
-Estimate = tuple[float, float, float, float, float]
-"""Position, velocity, angle (wrapped), angular velocity, and readings in a row not believed."""
+Estimate = tuple[float, float, float, float, float, float]
+"""Position, velocity, angle (wrapped), angular velocity, readings in a row not believed, and the
+pendulum length that the swings so far suggest."""
 
 
 class Calibration(NamedTuple):
@@ -58,29 +68,36 @@ def update_estimate(
     The cart's velocity is a plain difference. The pole's motion is predicted from gravity and the
     cart's change of velocity, then corrected by the reading. That filters noise without lag, and
     carries the estimate through the sensor's gap and the angles that the firmware invents there.
+    Corrections that keep following gravity mean that the pole's length is off, so that adapts too.
     """
-    last_x, last_v, angle, spin, doubted = estimate
+    last_x, last_v, angle, spin, doubted, length_m = estimate
     x = position_count / cal.counts_per_m
     v = (x - last_x) / dt
-    swing = _GRAVITY_M_S2 * math.sin(angle) * dt + math.cos(angle) * (v - last_v)
-    spin += swing / cal.pendulum_length_m
+    sin = math.sin(angle)
+    spin += (_GRAVITY_M_S2 * sin * dt + math.cos(angle) * (v - last_v)) / length_m
     angle += spin * dt
 
     error = wrap_angle(angle_from_count(angle_count, cal) - angle)
     from_rail = min(angle_count, _TOP_COUNT - angle_count)
     in_gap = from_rail < _RAIL_COUNTS and cal.counts_per_turn > _TOP_COUNT + _RAIL_COUNTS
-    gate = _GATE_NEAR_GAP_RAD if from_rail < _NEAR_GAP_COUNTS else _GATE_RAD
+    near_gap = from_rail < _NEAR_GAP_COUNTS
+    gate = _GATE_NEAR_GAP_RAD if near_gap else _GATE_RAD
     if not in_gap and abs(error) < gate + _GATE_GROWTH_RAD * doubted:
         # After n doubted readings, the error has built up over n + 1 periods.
         angle += (1.0 if doubted else _ANGLE_GAIN) * error
-        spin += min(1.0 / (doubted + 1.0), _SPIN_GAIN) * error / dt
+        correction = min(1.0 / (doubted + 1.0), _SPIN_GAIN) * error / dt
+        spin += correction
+        if not near_gap and not doubted and math.isfinite(length_m):
+            length_m *= 1.0 - _LENGTH_GAIN * correction * sin * length_m / (_GRAVITY_M_S2 * dt)
+            length_m = max(length_m, cal.pendulum_length_m / _LENGTH_RANGE)
+            length_m = min(length_m, cal.pendulum_length_m * _LENGTH_RANGE)
         doubted = 0.0
     elif not in_gap and doubted >= _RELOCK_READINGS:
         angle += error
         doubted = 0.0
     else:
         doubted += 1.0
-    return x, v, wrap_angle(angle), spin, doubted
+    return x, v, wrap_angle(angle), spin, doubted, length_m
 
 
 def write_observation(estimate: Estimate, out: np.ndarray) -> None:
@@ -90,17 +107,18 @@ def write_observation(estimate: Estimate, out: np.ndarray) -> None:
     out[2] = math.cos(estimate[2])
     out[3] = math.sin(estimate[2])
     out[4] = estimate[3]
+    out[5] = estimate[3] ** 2 * estimate[5] / (2 * _GRAVITY_M_S2) + math.cos(estimate[2]) - 1.0
 
 
 def observe_batch(
     estimates: np.ndarray, counts: np.ndarray, dt: float, calibrations: np.ndarray, out: np.ndarray
 ) -> None:
-    """Update `estimates` (rigs, 5) from `counts` (rigs, 2) and start each row of `out`."""
+    """Update `estimates` (rigs, 6) from `counts` (rigs, 2) and start each row of `out`."""
     for i in range(len(estimates)):
         row = estimates[i]
-        last = (row[0], row[1], row[2], row[3], row[4])
+        last = (row[0], row[1], row[2], row[3], row[4], row[5])
         estimate = update_estimate(last, counts[i, 0], counts[i, 1], dt, calibrations[i])
-        row[0], row[1], row[2], row[3], row[4] = estimate
+        row[0], row[1], row[2], row[3], row[4], row[5] = estimate
         write_observation(estimate, out[i])
 
 
@@ -118,7 +136,8 @@ class Observer:
         self._inputs = self.observation[0]
         self._duties = self._inputs[len(STATE_INPUTS) :]
         x = position_count / calibration.counts_per_m
-        self.estimate: Estimate = (x, 0.0, angle_from_count(angle_count, calibration), 0.0, 0.0)
+        angle = angle_from_count(angle_count, calibration)
+        self.estimate: Estimate = (x, 0.0, angle, 0.0, 0.0, calibration.pendulum_length_m)
         write_observation(self.estimate, self._inputs)
 
     def update(self, angle_count: float, position_count: float, dt: float) -> Estimate:
