@@ -1,0 +1,142 @@
+"""From the board's state frames to fresh readings on an unbroken count of periods."""
+
+from typing import NamedTuple
+
+from firmware_bridge.link import Link
+from firmware_bridge.protocol import STATE, State, decode_state
+from sim.boards import ADC_COUNTS, BoardProfile
+from sim.errors import SafetyStop
+from sim.trial import TICK_S
+
+STALE_S = 0.015
+
+_TICK_US = round(1e6 * TICK_S)
+_OFF_GRID_US = 1500
+_DRIFT = 0.05  # how much slower than the host's the board's clock may run
+_AHEAD_S = 0.05
+_DISTRUST_FRAMES = 50
+_WILD_FRAMES = 3
+_STEADY_FRAMES = 6
+_STEADY_S = 0.003
+_MAX_STEP_COUNTS = 1000  # per period: ten times an INI cart at full duty
+
+
+class Frame(NamedTuple):
+    """One fresh reading. Counts and times never wrap."""
+
+    tick: int  # periods since the first frame
+    periods: int  # since the last frame that was handed out: 1 unless some were missed
+    host_time_s: float  # when it was read
+    board_time_s: float
+    angle_count: int  # the ADC's reading
+    position_count: int
+    held_command: int
+
+
+class FrameStream:
+    """Hands out only the newest frame, and only while it is fresh.
+
+    The board's clock counts the periods while it is regular, and the host's otherwise. A frame's
+    age is how much later it came than that count predicts from the promptest frames so far.
+    """
+
+    def __init__(self, link: Link, profile: BoardProfile) -> None:
+        self._link = link
+        self._now = link.clock.now
+        self._adc_count = profile.adc_count
+        self._last: State | None = None
+        self._tick = self._handed_tick = self._position = self._time_us = 0
+        self._due_s = self._age_s = 0.0
+        self._distrust = self._wild = self._steady = 0
+        self.lost = 0  # the longest run of frames that never came, since this was last cleared
+
+    def next(self, timeout_s: float) -> Frame | None:
+        """The next fresh frame, or None after `timeout_s`."""
+        link = self._link
+        end_s = self._now() + timeout_s
+        while timeout_s > 0:
+            data = link.read(timeout_s)
+            now_s = self._now()
+            count, newest = 0, b""
+            for raw in link.decoder.feed(data):
+                if raw[1] == STATE:
+                    count, newest = count + 1, raw
+            if count and (frame := self._judge(decode_state(newest), count, now_s)):
+                return frame
+            timeout_s = end_s - now_s
+        return None
+
+    def _judge(self, state: State, count: int, now_s: float) -> Frame | None:
+        """`state` is the newest of `count` frames that were read together."""
+        last = self._last
+        if last is None:
+            self._last, self._due_s, self._position = state, now_s, state.position
+            return None
+        angle_count = self._adc_count(state.angle)
+        step_us = (state.time_us - last.time_us + 2**31) % 2**32 - 2**31
+        moved = (state.position - last.position + 2**15) % 2**16 - 2**15
+        periods = self._count_periods(step_us, count, now_s - self._due_s)
+        # One damaged frame in 256 passes its CRC.
+        if not (periods and abs(moved) < _MAX_STEP_COUNTS * periods):
+            return None
+        if not 0 <= angle_count < 2 * ADC_COUNTS:
+            return None
+
+        self._last = state
+        self._tick += periods
+        self._position += moved
+        self._time_us += step_us
+        if periods - count > self.lost:
+            self.lost = periods - count
+        if not self._is_fresh(periods, now_s):
+            return None
+        periods, self._handed_tick = self._tick - self._handed_tick, self._tick
+        return tuple.__new__(
+            Frame,
+            (
+                self._tick,
+                periods,
+                now_s,
+                1e-6 * self._time_us,
+                angle_count,
+                self._position,
+                state.command,
+            ),
+        )
+
+    def _count_periods(self, step_us: int, count: int, elapsed_s: float) -> int:
+        """Periods since the last frame, or 0 for a frame whose time cannot be right."""
+        periods = (step_us + _TICK_US // 2) // _TICK_US
+        wild = step_us < 0 or periods * TICK_S > (1 + _DRIFT) * elapsed_s + _AHEAD_S
+        if wild and not self._distrust:
+            self._wild += 1
+            if self._wild < _WILD_FRAMES:
+                return 0
+            if step_us < 0:
+                raise SafetyStop(
+                    "the board's clock went back, so it has restarted. Check its power supply."
+                )
+        self._wild = 0
+        if (
+            wild
+            or not periods
+            or (periods < 4 and abs(step_us - periods * _TICK_US) > _OFF_GRID_US)
+        ):
+            self._distrust = _DISTRUST_FRAMES
+        if not self._distrust:
+            return periods
+        self._distrust -= 1
+        return max(count, int(elapsed_s / TICK_S + 0.25))
+
+    def _is_fresh(self, periods: int, now_s: float) -> bool:
+        due_s = self._due_s + (1 + _DRIFT) * periods * TICK_S
+        age_s = now_s - due_s
+        if age_s <= STALE_S:
+            self._due_s = due_s if age_s > 0 else now_s
+            self._steady = 0
+            return True
+        # A backlog drains, but frames that stay equally late are the link's new normal.
+        self._steady = self._steady + 1 if abs(age_s - self._age_s) < _STEADY_S else 0
+        self._due_s = now_s if self._steady >= _STEADY_FRAMES else due_s
+        self._age_s = age_s
+        return False

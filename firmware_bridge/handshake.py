@@ -1,0 +1,115 @@
+"""From an open port to a stopped board that streams at our rate, and measuring that link."""
+
+import statistics
+
+from firmware_bridge import protocol
+from firmware_bridge.link import Link
+from firmware_bridge.stopping import stop_motor
+from sim.errors import InputError, SafetyStop
+from sim.trial import RATE_HZ, TICK_S
+
+MAX_RATE_ERROR = 0.03
+
+_BOOT_S = 4.0  # opening the port can reset the board, which then takes 2 s
+_REPLY_S = 0.1
+_TRIES = 8
+_PINGS = 12
+_RATE_FRAMES = 60
+
+
+def connect(link: Link, port: str) -> None:
+    """Wait for the board, stop whatever it was doing, and make it stream with sync off."""
+    give_up_s = link.clock.now() + _BOOT_S
+    while link.ping(_REPLY_S) is None:
+        if link.clock.now() > give_up_s:
+            raise InputError(
+                f"the port {port} is silent: no board answered within {_BOOT_S:g} s. Check that "
+                "the board has power and runs the cart-pole firmware, and that this is its port "
+                "(`python -m controller.check` lists likely ones)."
+            )
+    _start_stream(link, port)
+    if not stop_motor(link):
+        raise SafetyStop(
+            f"the board on {port} does not take motor commands. Cut the motor's power and reset it."
+        )
+    _configure(link, port)
+
+
+def _start_stream(link: Link, port: str) -> None:
+    for _ in range(_TRIES):
+        end_s = link.send(protocol.encode_switch(protocol.STREAM, True)) + 2 * _REPLY_S
+        data = b""
+        while (left_s := end_s - link.clock.now()) > 0:
+            data += (new := link.read(left_s))
+            if any(frame[1] == protocol.STATE for frame in link.decoder.feed(new)):
+                return
+        if length := protocol.foreign_state_bytes(data):
+            link.send(protocol.encode_switch(protocol.STREAM, False))
+            raise InputError(
+                f"the board on {port} sends state frames of {length} bytes, not "
+                f"{protocol.STATE_BYTES}: its firmware is an older or another version. Flash "
+                "SensorsINI/physical-cartpole at commit d658274."
+            )
+    raise InputError(f"the board on {port} answers, but sends no state frames. Reset it.")
+
+
+def _configure(link: Link, port: str) -> None:
+    period_ms = 1000 // RATE_HZ
+    for _ in range(_TRIES):
+        reply = link.ask(protocol.encode(protocol.GET_CONFIG), protocol.GET_CONFIG, _REPLY_S)
+        if reply is None:
+            continue
+        held = protocol.decode_config(reply)
+        if (held.period_ms, held.sync, held.median_samples) == (period_ms, 0, 1):
+            return
+        wanted = protocol.Config(period_ms, 0, held.hanging_count, 1, 0)
+        link.send(protocol.encode(protocol.SET_CONFIG, protocol.CONFIG_LAYOUT.pack(*wanted)))
+        link.clock.sleep(2 * TICK_S)
+    raise InputError(f"the board on {port} does not take a period of {period_ms} ms. Reset it.")
+
+
+def check_round_trip(link: Link) -> float:
+    """The typical time from a ping to its answer. A link slower than one period is refused."""
+    times_s = [time_s for _ in range(_PINGS) if (time_s := link.ping(_REPLY_S)) is not None]
+    if len(times_s) < _PINGS / 4:
+        raise SafetyStop(
+            f"the board answered only {len(times_s)} of {_PINGS} pings. Try another cable."
+        )
+    round_trip_s = statistics.median(times_s)
+    if round_trip_s > TICK_S:
+        raise SafetyStop(
+            f"a round trip to the board takes {1e3 * round_trip_s:.1f} ms, more than a period. "
+            "Set the USB adapter to low latency (on Linux, write 1 to "
+            "/sys/bus/usb-serial/devices/ttyUSB0/latency_timer) and plug it in without a hub."
+        )
+    return round_trip_s
+
+
+def check_rate(link: Link) -> float:
+    """The frames' true rate by the host's clock. One far from `RATE_HZ` is refused."""
+    link.decoder.feed(link.read(0.0))
+    arrivals_s: list[float] = []
+    give_up_s = link.clock.now() + 4 * _RATE_FRAMES * TICK_S
+    while len(arrivals_s) < _RATE_FRAMES and link.clock.now() < give_up_s:
+        frames = link.decoder.feed(link.read(_REPLY_S))
+        arrivals_s += [link.clock.now() for frame in frames if frame[1] == protocol.STATE]
+    if len(arrivals_s) < _RATE_FRAMES:
+        raise SafetyStop("most of the board's frames do not arrive. Try another cable.")
+    rate_hz = 1 / _period_s(arrivals_s)
+    if abs(rate_hz / RATE_HZ - 1) > MAX_RATE_ERROR:
+        raise SafetyStop(
+            f"the board's true rate is {rate_hz:.1f} Hz, and policies need {RATE_HZ} Hz within "
+            f"{MAX_RATE_ERROR:.0%}. Its clock is off: flash the current firmware for this board."
+        )
+    return rate_hz
+
+
+def _period_s(arrivals_s: list[float]) -> float:
+    """The median over spans of a few frames: most of those hold no late or lost frame, and a span
+    averages out the milliseconds in which USB delivers."""
+    spans = [
+        (last - first) / frames
+        for frames in range(3, 9)
+        for first, last in zip(arrivals_s, arrivals_s[frames:], strict=False)
+    ]
+    return max(statistics.median(spans), 1e-6)

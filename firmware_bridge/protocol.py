@@ -1,0 +1,116 @@
+"""The board's frames: 0xAA, command, total length, payload, CRC-8/MAXIM, all little-endian.
+
+This module, `link`, `stopping` and `guard` do without numpy, which keeps the guard's process small.
+"""
+
+import struct
+from typing import NamedTuple
+
+from fastcrc.crc8 import maxim_dow as crc
+
+BAUD = 230400
+START = 0xAA
+PING, STREAM, HOME, ONBOARD = 0xC0, 0xC1, 0xC2, 0xC3
+SET_CONFIG, GET_CONFIG, MOTOR, STATE = 0xC6, 0xC7, 0xC8, 0xCC
+OVERHEAD_BYTES = 4
+STATE_BYTES = 31
+
+UNHOMED_LIMIT_COUNTS = 2400
+LIMIT_MARGIN_COUNTS = 20
+"""The board zeroes an outward command this close to a limit."""
+
+STATE_LAYOUT = struct.Struct("<hfhfhBIIHH")
+CONFIG_LAYOUT = struct.Struct("<HBfHB")
+MOTOR_LAYOUT = struct.Struct("<i")
+
+_MOTOR_FRAME = struct.Struct("<BBBi")
+_BYTE = [bytes([value]) for value in range(256)]
+_REPLY_BYTES = {STATE: STATE_BYTES, PING: 4, HOME: 5, GET_CONFIG: 14}
+
+
+class State(NamedTuple):
+    """The payload of a state frame."""
+
+    angle: int
+    angle_step: float
+    position: int
+    target: float
+    command: int
+    invalid: int
+    interval_us: int
+    time_us: int
+    latency_10us: int
+    late: int
+
+
+class Config(NamedTuple):
+    """The payload that sets the configuration. In a reply, the last field repeats `sync`."""
+
+    period_ms: int
+    sync: int
+    hanging_count: float
+    median_samples: int
+    motor_correction: int
+
+
+def encode(command: int, payload: bytes = b"") -> bytes:
+    body = bytes([START, command, len(payload) + OVERHEAD_BYTES]) + payload
+    return body + _BYTE[crc(body)]
+
+
+def encode_switch(command: int, on: bool) -> bytes:
+    return encode(command, _BYTE[on])
+
+
+def encode_motor(counts: int) -> bytes:
+    body = _MOTOR_FRAME.pack(START, MOTOR, _MOTOR_FRAME.size + 1, counts)
+    return body + _BYTE[crc(body)]
+
+
+def decode_state(frame: bytes) -> State:
+    return tuple.__new__(State, STATE_LAYOUT.unpack_from(frame, 3))
+
+
+def decode_config(frame: bytes) -> Config:
+    return Config(*CONFIG_LAYOUT.unpack_from(frame, 3))
+
+
+class Decoder:
+    """Finds the board's frames in a stream of bytes, however it is cut up or damaged.
+
+    Each reply has one length, so a damaged length byte never makes it wait. A frame followed by its
+    own CRC has a CRC of 0.
+    """
+
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The whole, undamaged frames that `data` completes, oldest first."""
+        data = self._rest + data
+        frames = []
+        size = len(data)
+        start = data.find(START)
+        while 0 <= start <= size - OVERHEAD_BYTES:
+            length = data[start + 2]
+            skip = 1
+            if _REPLY_BYTES.get(data[start + 1]) == length:
+                if start + length > size:
+                    break
+                frame = data[start : start + length]
+                if not crc(frame):
+                    frames.append(frame)
+                    skip = length
+            start = data.find(START, start + skip)
+        self._rest = data[start:] if start >= 0 else b""
+        return frames
+
+
+def foreign_state_bytes(data: bytes) -> int | None:
+    """The length of the state frames in `data`, if another version of the firmware sent them."""
+    for length in range(OVERHEAD_BYTES + 1, 65):
+        header = bytes([START, STATE, length])
+        bodies = [part[: length - len(header)] for part in data.split(header)[1:]]
+        if length != STATE_BYTES and sum(not crc(header + body) for body in bodies) >= 3:
+            return length
+    return None

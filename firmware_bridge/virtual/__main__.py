@@ -1,0 +1,49 @@
+"""`python -m firmware_bridge.virtual`"""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from firmware_bridge.virtual.board import VirtualBoard
+from firmware_bridge.virtual.faults import Fault
+from firmware_bridge.virtual.rigs import check_seed, choose_engine
+from firmware_bridge.virtual.terminal import Terminal
+from sim.cli import print_result, run_command, say
+from sim.plants import Engine
+from sim.rig import default_rig, load_rig
+
+
+@dataclass(frozen=True)
+class Options:
+    """Run a virtual rig and board in real time, and print the port that leads to it."""
+
+    rig: Path | None = None
+    """The rig to simulate. The default rig if absent."""
+    engine: Engine | None = None
+    """The physics. MuJoCo if it is installed, and analytic otherwise."""
+    seed: int = 0
+    """Decides the start, the sensor noise and which frames a fault hits."""
+    fault: tyro.conf.UseAppendAction[tuple[str, ...]] = ()
+    """KIND[=AMOUNT][@START[+DURATION]], such as damage=0.02 or silence@20+0.5. May be repeated."""
+    json: bool = False
+    """Print the port as a JSON object."""
+
+
+def main(options: Options) -> None:
+    rig = load_rig(options.rig) if options.rig else default_rig()
+    engine = choose_engine(options.engine)
+    faults = [Fault.parse(text) for text in options.fault]
+    terminal = Terminal(VirtualBoard(rig, engine, check_seed(options.seed), faults))
+    print_result({"port": terminal.port, "engine": engine}, terminal.port, options.json)
+    say(f"A virtual {rig.board} board on the {engine} engine. Ctrl-C ends it.")
+    contacts = terminal.board.plant.stop_contacts
+    for _ in terminal.run_in_real_time(time.monotonic()):
+        while contacts:
+            time_s, speed_m_s = contacts.pop(0)
+            say(f"{time_s:.2f} s: the cart touched a stop at {speed_m_s:.2f} m/s")
+
+
+if __name__ == "__main__":
+    run_command("firmware_bridge.virtual", Options, main)

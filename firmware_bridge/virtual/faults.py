@@ -1,0 +1,66 @@
+"""What can be made to go wrong with a virtual board."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from sim.errors import InputError
+
+KINDS: dict[str, tuple[float, str]] = {
+    "damage": (0.02, "this fraction of frames, each way, gets a wrong, missing or extra byte"),
+    "lose": (0.02, "this fraction of frames, each way, vanishes"),
+    "split": (0.5, "this fraction of the board's frames arrives in two parts"),
+    "latency": (0.016, "the adapter holds the board's frames back for this many seconds"),
+    "backlog": (1, "the board's frames queue up, and all arrive when the fault ends"),
+    "silence": (1, "nothing from the board arrives"),
+    "deaf": (1, "nothing reaches the board"),
+    "noise": (1, "the board is deaf and sends noise, as when it boots"),
+    "unplug": (1, "the port disappears"),
+    "reboot": (1, "the board restarts"),
+    "takeover": (1, "the button starts the on-board controller"),
+    "frozen-angle": (1, "the angle keeps its last reading"),
+    "spin": (30, "the angle turns ever faster, at this many rad/s²"),
+    "jam": (1, "the motor no longer moves the cart"),
+    "slow-clock": (0.04, "the board's clock is slow by this fraction"),
+    "stuck-clock": (1, "the frames' time stands still"),
+    "clock-offset": (4285, "the frames' time starts at this many seconds, so that it wraps soon"),
+    "counter-offset": (32000, "the frames' position is off by this many counts, so that it wraps"),
+    "off-centre": (0.1, "the board was powered with the cart this many metres from the centre"),
+    "old-firmware": (1, "state frames have 17 bytes"),
+}
+"""Each kind's default amount, and what it does."""
+
+_NUMBER = r"\d*\.?\d+"
+_SYNTAX = re.compile(rf"([a-z-]+)(?:=(-?{_NUMBER}))?(?:@({_NUMBER})(?:\+({_NUMBER}))?)?")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One of `KINDS`, from `start_s` after the virtual rig began and for `duration_s`."""
+
+    kind: str
+    amount: float
+    start_s: float = 0.0
+    duration_s: float = math.inf
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `KIND[=AMOUNT][@START[+DURATION]]`, such as `damage=0.05` or `silence@20+0.5`."""
+        match = _SYNTAX.fullmatch(text)
+        if not match or match[1] not in KINDS:
+            raise InputError(
+                f"{text!r} is not a fault. Write KIND[=AMOUNT][@START[+DURATION]], such as "
+                f"damage=0.05 or silence@20+0.5. The kinds are {', '.join(KINDS)}."
+            )
+        kind, amount, start_s, duration_s = match.groups()
+        fault = cls(
+            kind, float(amount or KINDS[kind][0]), float(start_s or 0), float(duration_s or "inf")
+        )
+        if kind == "slow-clock" and abs(fault.amount) > 0.9:
+            raise InputError(f"{text!r}: the amount is a fraction between -0.9 and 0.9.")
+        return fault
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.duration_s

@@ -1,0 +1,100 @@
+"""Starting a virtual rig from Python."""
+
+import dataclasses
+import importlib.util
+import time
+from collections.abc import Iterable
+from multiprocessing import Pipe
+from typing import Self
+
+from firmware_bridge.link import Clock
+from firmware_bridge.processes import spawn
+from firmware_bridge.virtual.board import Truth, VirtualBoard
+from firmware_bridge.virtual.faults import Fault
+from firmware_bridge.virtual.terminal import LockStepClock, Terminal
+from sim.errors import InputError, require_extra
+from sim.plants import Engine
+from sim.rig import Rig
+
+
+def choose_engine(engine: Engine | None) -> Engine:
+    """The engine asked for, or else MuJoCo where it is installed and the analytic plant if not."""
+    if engine is None:
+        return "mujoco" if importlib.util.find_spec("mujoco") else "analytic"
+    if engine != "analytic":
+        require_extra(engine, engine)
+    return engine
+
+
+def check_seed(seed: int) -> int:
+    if seed < 0:
+        raise InputError(f"the seed is {seed}, and must be 0 or more.")
+    return seed
+
+
+class VirtualRig:
+    """A simulated rig and board behind the pseudo-terminal `port`, until it is closed.
+
+    In real time it is a process of its own. In lock step it runs inside `clock`, as fast as it can,
+    whenever its client waits. `faults` are written as `Fault.parse` reads them.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        engine: Engine | None = None,
+        *,
+        seed: int = 0,
+        faults: Iterable[str] = (),
+        lock_step: bool = False,
+    ) -> None:
+        self.engine = choose_engine(engine)
+        board = rig, self.engine, check_seed(seed), [Fault.parse(text) for text in faults]
+        self._terminal = Terminal(VirtualBoard(*board)) if lock_step else None
+        if self._terminal:
+            self.clock: Clock = LockStepClock(self._terminal)
+            self.port, self._start_s = self._terminal.port, 0.0
+            return
+        self.clock = Clock()
+        self._server, theirs = Pipe()
+        with theirs:
+            self._process = spawn("firmware_bridge.virtual.server", theirs.fileno())
+        self._server.send(board)
+        self.port, self._start_s = self._server.recv()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def time_s(self) -> float:
+        """The time since the rig began."""
+        return self._terminal.board.time_s if self._terminal else time.monotonic() - self._start_s
+
+    def inject(self, fault: str) -> None:
+        """Add a fault whose start counts from now."""
+        parsed = Fault.parse(fault)
+        parsed = dataclasses.replace(parsed, start_s=self.time_s + parsed.start_s)
+        if self._terminal:
+            self._terminal.board.inject(parsed)
+        else:
+            self._ask(parsed)
+
+    def truth(self) -> Truth:
+        """The true state, the contacts with the stops and the commands that the board has held."""
+        return self._terminal.board.truth() if self._terminal else self._ask(None)
+
+    def close(self) -> None:
+        if self._terminal:
+            self._terminal.close()
+            self._terminal.board.plant.close()
+        else:
+            self._server.close()
+            self._process.kill()
+            self._process.wait()
+
+    def _ask(self, fault: Fault | None) -> Truth:
+        self._server.send(fault)
+        return self._server.recv()

@@ -1,0 +1,86 @@
+"""A virtual board behind a pseudo-terminal, kept in real time or in lock step."""
+
+import contextlib
+import gc
+import os
+import select
+import time
+import tty
+from collections.abc import Iterator
+
+from firmware_bridge.link import Clock
+from firmware_bridge.processes import BOARD_PRIORITY, set_priority
+from firmware_bridge.virtual.board import VirtualBoard
+
+
+class Terminal:
+    """The board's end of a pseudo-terminal. Clients open `port`."""
+
+    def __init__(self, board: VirtualBoard) -> None:
+        self.board = board
+        # Holding the clients' end open too lets them come and go.
+        self.fds = list(os.openpty())
+        tty.setraw(self.fds[1])
+        os.set_blocking(self.fds[0], False)
+        self.port = os.ttyname(self.fds[1])
+
+    def listen(self) -> None:
+        """Pass on what the client has written."""
+        with contextlib.suppress(BlockingIOError):
+            if self.fds and (data := os.read(self.fds[0], 4096)):
+                self.board.receive(data)
+
+    def advance(self, time_s: float) -> bool:
+        """Move the board on, and say whether that gave the client something to notice."""
+        data = self.board.advance(time_s)
+        if self.board.unplugged:
+            self.close()
+            return True
+        if data:
+            with contextlib.suppress(BlockingIOError):  # nobody reads, so the bytes are lost
+                os.write(self.fds[0], data)
+        return bool(data)
+
+    def close(self) -> None:
+        while self.fds:
+            os.close(self.fds.pop())
+
+    def run_in_real_time(self, start_s: float, *others: int) -> Iterator[bool]:
+        """Keep up with the clock, yielding after each event whether `others` can be read."""
+        set_priority(BOARD_PRIORITY)  # a real board does not wait for the host's other work
+        gc.freeze()
+        while True:
+            wait_s = max(start_s + self.board.next_event_s - time.monotonic(), 0.0)
+            ready = select.select([*self.fds[:1], *others], [], [], wait_s)[0]
+            self.advance(time.monotonic() - start_s)
+            if ready:
+                self.listen()
+            yield any(other in ready for other in others)
+
+
+class LockStepClock(Clock):
+    """Time that passes only while the client waits, and is spent running the board."""
+
+    is_real = False
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._unread = False
+        self.now = lambda: terminal.board.time_s
+
+    def sleep(self, seconds: float) -> None:
+        self._terminal.listen()
+        self._unread |= self._terminal.advance(self.now() + seconds)
+
+    def wait(self, fd: int, seconds: float) -> bool:
+        terminal, board = self._terminal, self._terminal.board
+        terminal.listen()
+        if self._unread or board.unplugged:
+            self._unread = False
+            if super().wait(fd, 0.0):
+                return True
+        end_s = board.time_s + seconds
+        while board.time_s < end_s:
+            if terminal.advance(min(board.next_event_s, end_s)):
+                return True
+        return False
