@@ -21,6 +21,10 @@ _REASONS = {
 FROZEN = "the controller was frozen, and stays disarmed"
 
 
+class Terminated(SafetyStop):
+    """A signal ended the run."""
+
+
 class Interrupts:
     """Remembers the first request to stop. Nothing is raised in a handler, so a second Ctrl-C
     cannot break into the stopping of the motor."""
@@ -44,7 +48,7 @@ class Interrupts:
             self._request(KeyboardInterrupt("interrupted with Ctrl-C"))
         else:
             reason = _REASONS.get(signal.Signals(number), FROZEN)
-            self._request(SafetyStop(f"{reason}. Start the run again."))
+            self._request(Terminated(f"{reason}. Start the run again."))
 
     @contextlib.contextmanager
     def catching_signals(self, freezing: bool) -> Iterator[None]:

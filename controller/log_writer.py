@@ -165,6 +165,8 @@ class LogWriter:
 
     def add_event(self, kind: str, message: str, tick: int | None = None) -> None:
         """Note something, about the running trial if there is one."""
+        if self.campaign_id is None:
+            return
         self._db.execute(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             (self.campaign_id, self.trial_id, tick, time.time(), kind, message),
@@ -178,6 +180,20 @@ class LogWriter:
             (outcome, stop_reason, *figures.values(), self.trial_id),
         )
         self.trial_id = None
+
+    def abandon(self, stop_reason: str) -> None:
+        """End, as a fault, whatever the controller has left running."""
+        if self.trial_id is not None:
+            self.add_event("fault", stop_reason)
+            self.end_trial("fault", stop_reason, {})
+        self._db.execute(
+            "UPDATE campaigns SET state = 'fault', stop_reason = ? "
+            "WHERE id = ? AND state NOT IN ('done', 'fault', 'interrupted')",
+            (stop_reason, self.campaign_id),
+        )
+
+    def rollback(self) -> None:
+        self._db.rollback()
 
     def commit(self) -> None:
         self._db.commit()

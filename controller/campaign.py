@@ -1,0 +1,139 @@
+"""Trials one after another, unattended."""
+
+import gc
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from controller.bench import DUTY_BUDGET, Bench
+from controller.connection import Connection, Report, connect
+from controller.interrupts import Terminated
+from controller.journal import Journal, open_journal
+from controller.pilot import AnyPolicy
+from controller.trial import Trial, TrialResult
+from firmware_bridge.virtual import VirtualRig
+from sim.errors import InputError, SafetyStop, SwingupError
+from sim.plants import Engine
+from sim.rig import Rig
+
+
+def _silently(_: object) -> None:
+    """Report nothing."""
+
+
+@dataclass
+class Campaign:
+    """`policies` take turns. `results` holds every trial so far, also after `run` has raised."""
+
+    policies: Sequence[AnyPolicy]
+    trials: int
+    log: Path | None = None
+    note: str = ""
+    duty_budget: float = DUTY_BUDGET
+    report: Report = _silently
+    on_result: Callable[[TrialResult], None] = _silently
+    results: list[TrialResult] = field(default_factory=list, init=False)
+    _running: tuple[Trial, str] | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if self.trials < 1:
+            raise InputError(f"the number of trials is {self.trials}, and must be at least 1.")
+        if not 0.05 <= self.duty_budget <= 1:
+            raise InputError(f"the duty budget is {self.duty_budget}; give one from 0.05 to 1.")
+        if len({policy.rig.board for policy in self.policies}) > 1:
+            raise InputError("these policies were made for different boards. Run them apart.")
+
+    def run(self, target: str | VirtualRig, ask: bool = False, stop_key: bool = False) -> None:
+        """Run the trials that are left on a port or a virtual rig."""
+        rig = self.policies[0].rig
+        with open_journal(self.log) as journal:
+            try:
+                with connect(
+                    target,
+                    rig.profile,
+                    max_duty=rig.motor.max_duty,
+                    ask=ask,
+                    stop_key=stop_key,
+                    report=self.report,
+                ) as connection:
+                    self._start(connection, target, journal)
+                    self._run_trials(connection, journal)
+            except (SwingupError, KeyboardInterrupt) as error:  # the motor has been stopped by now
+                state = "interrupted" if isinstance(error, KeyboardInterrupt) else "fault"
+                if self._running:
+                    self._finish((state, str(error)))
+                else:
+                    journal.add("add_event", state, str(error))
+                journal.add("set_state", state, str(error))
+                raise
+            journal.add("set_state", "done")
+            journal.sync()
+
+    def _start(self, connection: Connection, target: str | VirtualRig, journal: Journal) -> None:
+        engine = None if isinstance(target, str) else target.engine
+        lock_step = not connection.drive.link.clock.is_real
+        journal.add(
+            "start_campaign", self.note, connection.port, connection.virtual, engine, lock_step
+        )
+        for policy in self.policies:
+            journal.add("add_policy", *_identity(policy), policy.model)
+
+    def _run_trials(self, connection: Connection, journal: Journal) -> None:
+        drive, rigs = connection.drive, [policy.rig for policy in self.policies]
+        bench = Bench(drive, rigs, journal, self.report, self.duty_budget)
+        while len(self.results) < self.trials:
+            policy = self.policies[len(self.results) % len(self.policies)]
+            hanging_count = bench.prepare().hanging_count
+            identity = _identity(policy)
+            bench.announce("trial")
+            trial = Trial(drive, bench.track, policy.rig, policy.history, hanging_count, journal)
+            journal.add("start_trial", *identity, hanging_count, bench.track.centre_count)
+            self._running = trial, policy.name
+            trial.run(policy)
+            bench.halt()
+            self._finish()
+            if not gc.isenabled():
+                gc.collect()
+
+    def _finish(self, cut_by: tuple[str, str] | None = None) -> None:
+        assert self._running
+        (trial, name), self._running = self._running, None
+        self.results.append(trial.finish(name, cut_by))
+        self.on_result(self.results[-1])
+
+
+def _identity(policy: AnyPolicy) -> tuple[str, str, str]:
+    return policy.name, policy.sha256, policy.rig.to_toml()
+
+
+def run_virtual_trials(
+    policy: AnyPolicy,
+    trials: int,
+    rig: Rig | None = None,
+    *,
+    engine: Engine | None = None,
+    seed: int = 0,
+    faults: Iterable[str] = (),
+    lock_step: bool = True,
+    log: Path | str | None = None,
+    note: str = "",
+) -> list[TrialResult]:
+    """Run trials of `policy` through the serial loop on a virtual `rig`, by default its own.
+
+    A fault in a trial fails that trial, and the rest run on a fresh virtual rig, as an owner would
+    start again. A rig that is refused before any trial raises `SafetyStop`.
+    """
+    campaign = Campaign([policy], trials, None if log is None else Path(log), note)
+    faults = tuple(faults)
+    while (done := len(campaign.results)) < trials:
+        with VirtualRig(
+            rig or policy.rig, engine, seed=seed + 7919 * done, faults=faults, lock_step=lock_step
+        ) as virtual:
+            try:
+                campaign.run(virtual)
+            except Terminated:
+                raise
+            except SafetyStop:
+                if len(campaign.results) == done:
+                    raise
+    return campaign.results

@@ -1,0 +1,55 @@
+"""`python -m controller.check`"""
+
+from dataclasses import dataclass
+
+from controller.bench import Bench
+from controller.connection import connect
+from controller.journal import Journal
+from controller.options import RigOptions
+from firmware_bridge.port import likely_ports
+from sim.cli import print_result, run_command, say
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(RigOptions):
+    """List likely ports, and make the checks that `controller.run` makes before its first trial."""
+
+    policy: str = "classical"
+    """A policy file whose rig to check against, in place of --rig."""
+    list: bool = False
+    """Only list likely ports."""
+
+
+def main(options: Options) -> None:
+    ports = likely_ports()
+    listing = "\n  ".join(["Likely ports:", *ports]) if ports else "No USB serial port was found."
+    if options.list:
+        print_result({"ports": ports}, listing, options.json)
+        return
+    say(listing)
+    (policy,), rig = options.load([options.policy])
+    with (
+        options.target(rig) as target,
+        connect(
+            target,
+            policy.rig.profile,
+            max_duty=policy.rig.motor.max_duty,
+            ask=options.must_ask,
+            stop_key=True,
+        ) as connection,
+    ):
+        bench = Bench(connection.drive, [policy.rig], Journal(), say)
+    values = {
+        "ports": ports,
+        "virtual": connection.virtual,
+        "round_trip_s": connection.round_trip_s,
+        "rate_hz": connection.rate_hz,
+        "track_length_m": bench.track.length_m,
+        "hanging_count": bench.rest.hanging_count,
+    }
+    text = f"The {options.label} rig on {connection.port} passed every check."
+    print_result(values, text, options.json)
+
+
+if __name__ == "__main__":
+    run_command("controller.check", Options, main)

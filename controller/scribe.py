@@ -1,0 +1,64 @@
+"""The process that writes the trial log, so that the control loop never waits for a disk.
+
+It outlives a controller that is killed, and records that too. It needs only the standard library.
+"""
+
+import contextlib
+import pickle
+import sqlite3
+import sys
+from multiprocessing.connection import Connection
+from typing import Any
+
+from controller.log_writer import LogWriter
+
+SYNC = "sync"
+DIED = "the controller was killed or crashed"
+
+Call = tuple[str, tuple[Any, ...]]
+"""A method of `LogWriter` and its arguments."""
+
+_ALIVE_S = 1.0
+
+
+class _Scribe:
+    """Keeps the calls that the disk has refused, and tries them once more at the end."""
+
+    def __init__(self, path: str) -> None:
+        self.writer = LogWriter(path)
+        self.unwritten: list[Call] = []
+
+    def write(self) -> str | None:
+        """Write and commit all that is waiting, or none of it. Returns what went wrong."""
+        writer = self.writer
+        ids = writer.campaign_id, writer.trial_id
+        try:
+            for method, arguments in self.unwritten:
+                getattr(writer, method)(*arguments)
+            writer.commit()
+        except sqlite3.Error as error:
+            writer.rollback()
+            writer.campaign_id, writer.trial_id = ids
+            return str(error)
+        self.unwritten.clear()
+        return None
+
+
+def _serve(controller: Connection) -> None:
+    scribe = _Scribe(controller.recv())
+    error = None
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            calls = pickle.loads(controller.recv_bytes()) if controller.poll(_ALIVE_S) else []
+            if not error and (calls or scribe.writer.trial_id is None):
+                calls.append(("set_state", ()))  # a silent trial is a frozen controller
+            scribe.unwritten += [call for call in calls if call[0] != SYNC]
+            if not error and ((error := scribe.write()) or (SYNC, ()) in calls):
+                controller.send(error)
+    scribe.unwritten.append(("abandon", (DIED,)))
+    scribe.write()
+    scribe.writer.close()
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,162 @@
+"""One trial on a rig: its loop, its rows in the log, and its result."""
+
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from controller.drive import MAX_PERIODS, Drive, Hiccup
+from controller.homing import Track
+from controller.journal import Journal
+from controller.pilot import AnyPolicy, Senses, bind
+from controller.settling import envelope_on
+from controller.store import TICK_DTYPE
+from sim.rig import Rig
+from sim.trial import TRIAL_TICKS, Score, score_trial
+
+_FLUSH_TICKS = 8
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """`outcome` is success, failure, stopped (at the track's end or by a hiccup), fault or
+    interrupted. `ticks` is a record array with the fields of the log's ticks."""
+
+    policy: str
+    outcome: str
+    stop_reason: str | None
+    score: Score
+    ticks: np.ndarray
+
+    def timing(self) -> dict[str, float | None]:
+        """How the loop kept time, named as in the log. Lock step has no rate or latency."""
+        ticks = self.ticks
+        periods = int(ticks["tick"][-1]) if len(ticks) else -1
+        timing: dict[str, float | None] = {
+            "ticks": len(ticks),
+            "missed_ticks": periods + 1 - len(ticks),
+        }
+        if periods > 0 and not np.isnan(latencies_s := ticks["latency_s"]).any():
+            timing |= {
+                "rate_hz": 1 / float(np.polyfit(ticks["tick"], ticks["host_time_s"], 1)[0]),
+                "latency_median_s": float(np.median(latencies_s)),
+                "latency_p99_s": float(np.percentile(latencies_s, 99)),
+                "latency_max_s": float(latencies_s.max()),
+            }
+        return timing
+
+
+class Trial:
+    """Takes its first frame, at rest, when it is made. Alternate `act` and `observe` until one
+    returns False, as `run` does with a policy, and then `finish`."""
+
+    def __init__(
+        self,
+        drive: Drive,
+        track: Track,
+        rig: Rig,
+        history: int,
+        hanging_count: float,
+        journal: Journal,
+    ) -> None:
+        self._drive = drive
+        self._rig = rig
+        self._journal = journal
+        self._must_brake = envelope_on(track, rig).must_brake
+        self._timed = drive.link.clock.is_real
+        self._rows: list[tuple] = []
+        self._flushed = 0
+        self.stop_reason: str | None = None
+        drive.max_duty = rig.motor.max_duty
+        self._first = self._frame = frame = drive.frame()
+        counts = frame.angle_count, frame.position_count
+        self.senses = Senses(rig, history, hanging_count, track.centre_count, counts)
+
+    def run(self, policy: AnyPolicy) -> None:
+        duty = bind(policy, self.senses.observation)
+        while self.act(duty()) and self.observe():
+            pass
+
+    def observe(self) -> bool:
+        """Wait for the next frame. False once the trial is over; the cart is then braking."""
+        try:
+            self._frame = frame = self._drive.frame()
+            if frame.periods > MAX_PERIODS:
+                self.stop_reason = f"{frame.periods - 1} ticks in a row were missed"
+            else:
+                seen = self.senses.see(frame.angle_count, frame.position_count, frame.periods)
+                if self._must_brake(seen[0], seen[1]):
+                    self.stop_reason = (
+                        f"braked for the end of the track, at {seen[0]:+.3f} m and "
+                        f"{seen[1]:+.2f} m/s"
+                    )
+                elif frame.tick - self._first.tick < TRIAL_TICKS:
+                    return True
+            self._drive.brake()
+        except Hiccup as hiccup:
+            self.stop_reason = str(hiccup)
+        return False
+
+    def act(self, duty: float) -> bool:
+        """Answer the frame. False if a hiccup has ended the trial."""
+        drive, frame, first = self._drive, self._frame, self._first
+        try:
+            command = drive.send(duty)
+        except Hiccup as hiccup:
+            self.stop_reason = str(hiccup)
+            return False
+        # The command is out: nothing below adds to the latency.
+        duty = command / drive.profile.full_duty_counts
+        self.senses.sent(duty)
+        tick = frame.tick - first.tick
+        self._rows.append(
+            (
+                tick,
+                frame.host_time_s - first.host_time_s,
+                frame.board_time_s - first.board_time_s,
+                frame.angle_count,
+                frame.position_count,
+                *self.senses.estimate[:4],
+                duty,
+                command,
+                frame.held_command,
+                drive.sent_s - frame.host_time_s if self._timed else None,
+            )
+        )
+        if frame.periods > 1 and tick:
+            self._journal.add("add_event", "missed", f"missed {frame.periods - 1} before", tick)
+        if len(self._rows) - self._flushed >= _FLUSH_TICKS:
+            self._add_ticks()
+            self._journal.flush()
+        return True
+
+    def finish(self, policy_name: str, cut_by: tuple[str, str] | None = None) -> TrialResult:
+        """Score the trial and end it in the log. `cut_by` is an outcome and its reason."""
+        self._add_ticks()
+        outcome, reason = cut_by or ("stopped", self.stop_reason)
+        ticks = np.array(self._rows, TICK_DTYPE)
+        score = self._score(ticks, stopped=reason is not None)
+        if reason is None:
+            outcome = "success" if score.success else "failure"
+        else:
+            last_tick = int(ticks["tick"][-1]) if len(ticks) else 0
+            self._journal.add("add_event", outcome, reason, last_tick)
+        result = TrialResult(policy_name, outcome, reason, score, ticks)
+        self._journal.add("end_trial", outcome, reason, asdict(score) | result.timing())
+        return result
+
+    def _add_ticks(self) -> None:
+        self._journal.add("add_ticks", self._rows[self._flushed :])
+        self._flushed = len(self._rows)
+
+    def _score(self, ticks: np.ndarray, stopped: bool) -> Score:
+        if len(ticks):  # a missed tick counts as the one before it
+            periods = np.arange(ticks["tick"][-1] + 1 if stopped else TRIAL_TICKS)
+            ticks = ticks[np.searchsorted(ticks["tick"], periods, side="right") - 1]
+        return score_trial(
+            ticks["position_m"],
+            ticks["angle_rad"],
+            ticks["duty"],
+            stopped=stopped,
+            half_track_m=self._rig.cart.track_length_m / 2,
+            max_duty=self._rig.motor.max_duty,
+        )
