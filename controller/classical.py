@@ -2,6 +2,14 @@
 
 Both laws ask for an acceleration of the cart, so they depend on the pole only through its length.
 The rig's model carries the state over the delay, and turns that acceleration into a duty.
+
+The LQR follows the swing that just reaches the top. With θ the angle still to go (up to a whole
+turn), ω the pole's natural rate and ξ = θ̇/ω + 2 sin(θ/2) the miss of that swing,
+
+    ξ̇ = ω cos(θ/2) ξ + (ω/g) cos θ ẍ
+
+is linear in ξ. So gains scheduled on θ centre the cart during the last swing, and at θ = 0 they
+are those of the usual LQR about upright.
 """
 
 import hashlib
@@ -20,25 +28,26 @@ from sim.trial import TICK_S
 _LEAST_DUTY = 1e-3  # a duty of 0 would open the bridge, and the cart would coast
 _START = 1e-3  # picks a side for the first push when the pole hangs exactly still
 _SLIDING_M_S = 0.01  # dry friction is made up in full from this speed
+_SCHEDULE_STEPS = 128
+_SETTLING_TICKS = 500
 
 
 class _Tuning(NamedTuple):
-    """Pure numbers, the same for every rig. docs/classical.md says what each one scales."""
+    """Pure numbers, the same for every rig. Most multiply the cart's room, speed or push."""
 
-    pump_track: float = 1.0
-    pump_speed: float = 1.0
-    pump_sharpness: float = 4.0
-    energy_gain: float = 3.0
-    centring: float = 0.3
-    centring_damping: float = 0.5
-    catch_angle_rad: float = 0.5
-    catch_speed: float = 1.0
-    lqr_position: float = 0.5
-    lqr_speed: float = 0.5
-    lqr_angle_rad: float = 0.2
-    lqr_acceleration: float = 0.3
-    track_used: float = 0.9
-    approach: float = 0.5
+    track_used: float = 0.84  # of the braking boundary: the cart's room
+    closing: float = 1.2  # how fast the stopping point may near the end of that room, per lag
+    pump: float = 1.5
+    pump_sharpness: float = 0.7
+    pump_lead: float = 0.05
+    pump_centring: float = 0.03
+    swing_position: float = 2.7  # this and the next three cost the LQR alike
+    top_position: float = 1.0
+    speed: float = 3.5
+    acceleration: float = 0.27
+    top_rad: float = 0.3  # nearer than this, `top_position` holds
+    high_rad: float = 0.85  # nearer than this, a falling pole is brought back, not sent round
+    affordable: float = 4.5  # the LQR takes over once its cost to go is under this
 
 
 _TUNING = _Tuning()
@@ -55,7 +64,7 @@ class ClassicalPolicy:
         self.sha256 = hashlib.sha256(rig.to_toml().encode()).hexdigest()
         self._physics = physics = rig.physics()
         self._envelope = BrakingEnvelope.of(rig)
-        self._max_duty = rig.motor.max_duty
+        self._max_duty = float(np.nextafter(np.float32(rig.motor.max_duty), np.float32(0)))
 
         # Both measured speeds are differences, so they are half a tick old.
         ahead_s = rig.motor.delay_s + TICK_S / 2
@@ -65,25 +74,26 @@ class ClassicalPolicy:
         self._length_m = rig.pendulum_length_m
         self._rate_rad_s = rate = math.sqrt(GRAVITY_M_S2 / self._length_m)
         self._room_m = room_m = _TUNING.track_used * self._envelope.limit_m
-        push_m_s2 = motor_force_n(self._max_duty, physics) / physics.total_mass_kg
+        push_m_s2 = max(motor_force_n(self._max_duty, physics) / physics.total_mass_kg, 0.01)
         speed_m_s = min(rig.top_speed_m_s(self._max_duty), push_m_s2 / rate, self._safe_speed())
         self._speed_m_s = speed_m_s = max(speed_m_s, _SLIDING_M_S)
-        self._pump_m_s2 = rate * min(
-            _TUNING.pump_track * room_m * rate, _TUNING.pump_speed * speed_m_s
-        )
-        self._gains = balance_gains(
-            self._length_m,
-            (_TUNING.lqr_position * room_m, _TUNING.lqr_speed * speed_m_s, _TUNING.lqr_angle_rad),
-            _TUNING.lqr_acceleration * min(push_m_s2, GRAVITY_M_S2),
-        )
+        self._pump_m_s2 = _TUNING.pump * room_m * rate**2
+        self._affordable = _TUNING.affordable * speed_m_s * min(speed_m_s, room_m * rate) * rate
+        self._schedule = lqr_schedule(
+            rate,
+            _TUNING.swing_position * room_m,
+            _TUNING.top_position * room_m,
+            _TUNING.speed * speed_m_s,
+            _TUNING.acceleration * min(push_m_s2, GRAVITY_M_S2),
+            _TUNING.top_rad,
+        ).tolist()
 
     def act(self, observations: np.ndarray) -> np.ndarray:
         """Duties (n,) for float32 `observations` (n, inputs)."""
-        duties = np.array([self._duty(row) for row in observations.tolist()], np.float32)
-        return duties
+        return np.array([self._duty(row) for row in observations.tolist()], np.float32)
 
     def _safe_speed(self) -> float:
-        """The speed at the centre from which braking just stays in the room that we use."""
+        """The speed at the centre from which braking just stays in the cart's room."""
         speeds_m_s = np.linspace(0.0, 10.0, 2001)
         stops_m = self._envelope.stopping_point_m(0.0 * speeds_m_s, speeds_m_s)
         return float(np.interp(self._room_m, stops_m, speeds_m_s))
@@ -92,8 +102,7 @@ class ClassicalPolicy:
         if not math.isfinite(sum(observation)):
             return math.nan
         state = self._predict(observation)
-        wanted_m_s2 = self._balance(state) if self._can_catch(state) else self._swing(state)
-        return self._drive(state, self._keep_on_track(state, wanted_m_s2))
+        return self._drive(state, self._keep_on_track(state, self._steer(state)))
 
     def _predict(self, observation: Sequence[float]) -> State:
         """The state at the moment when the next command takes effect."""
@@ -103,51 +112,55 @@ class ClassicalPolicy:
             state = advance(state, duty, hold_s, self._physics)
         return state[0], state[1], wrap_angle(state[2]), state[3]
 
-    def _can_catch(self, state: State) -> bool:
-        """Whether the pole is high, and a change of speed that the cart has would stop its fall."""
-        _, _, angle, spin = state
-        needed_m_s = self._length_m * abs(self._rate_rad_s * angle + spin)
-        high = abs(angle) < _TUNING.catch_angle_rad
-        return high and needed_m_s < _TUNING.catch_speed * self._speed_m_s
+    def _steer(self, state: State) -> float:
+        """The LQR's acceleration if it can afford to reach the top, and else the pump's."""
+        x, v, way_rad, spin = state
+        if way_rad * spin > 0.0 and abs(way_rad) > _TUNING.high_rad:
+            way_rad -= math.copysign(math.tau, way_rad)
+        chord = 2.0 * math.sin(way_rad / 2)
+        miss = spin / self._rate_rad_s + chord
+        if abs(way_rad) > math.pi:  # a slow pole that is falling: judge it by its energy
+            miss *= 1.0 - miss / (2.0 * chord)
+        miss += self._friction_loss(abs(way_rad)) * chord / max(chord * chord, 0.25)
 
-    def _balance(self, state: State) -> float:
-        return -sum(gain * value for gain, value in zip(self._gains, state, strict=True))
+        row = self._schedule[round(abs(way_rad) / math.tau * _SCHEDULE_STEPS)]
+        gain_x, gain_v, gain_miss, xx, xv, xm, vv, vm, mm = row
+        cost = x * (xx * x + 2 * xv * v + 2 * xm * miss) + v * (vv * v + 2 * vm * miss)
+        if TICK_S * (cost + mm * miss * miss) > self._affordable:
+            return self._pump(state)
+        return -(gain_x * x + gain_v * v + gain_miss * miss)
 
-    def _swing(self, state: State) -> float:
-        """Pump the pole's energy to what just reaches the top, and lean toward the centre.
+    def _pump(self, state: State) -> float:
+        """Drive the pole's energy toward what just reaches the top.
 
-        In units of its weight times its arm, the energy changes at θ̇ cos θ ẍ / g.
+        In units of its weight times its arm, the energy changes at θ̇ cos θ ẍ / g. The push leads
+        θ̇ cos θ a little, because the motor lags.
         """
-        x, v, angle, spin = state
-        rate, cos = self._rate_rad_s, math.cos(angle)
-        energy = 0.5 * (spin / rate) ** 2 + cos + 1.0  # 0 hanging still, 2 upright
-        lacking = 2.0 + self._friction_loss(angle, spin) - energy
-        phase = (spin / rate * cos + _START) / (math.sqrt(2.0 * energy) + _START)
-        pump = _clip(
-            _TUNING.pump_sharpness * phase * _clip(_TUNING.energy_gain * lacking, 1.0), 1.0
-        )
-        centring = rate * (_TUNING.centring * rate * x + _TUNING.centring_damping * v)
-        return self._pump_m_s2 * pump - centring
+        x, _, angle, spin = state
+        cos, turning = math.cos(angle), spin / self._rate_rad_s
+        energy = 0.5 * turning**2 + cos + 1.0  # 0 hanging still, 2 upright
+        phase = turning * cos + _TUNING.pump_lead * math.sin(angle) * (cos - turning**2)
+        push = _TUNING.pump_sharpness * (phase + _START) / (math.sqrt(2.0 * energy) + _START)
+        if energy > 2.0 + self._friction_loss(math.pi):
+            push = -push
+        return self._pump_m_s2 * (_clip(push, 1.0) - _TUNING.pump_centring * x / self._room_m)
 
-    def _friction_loss(self, angle: float, spin: float) -> float:
-        """The energy that the pivot takes on the rest of a swing that just reaches the top."""
+    def _friction_loss(self, way_rad: float) -> float:
+        """The energy that the pivot takes on the last `way_rad` of a swing to the top."""
         physics = self._physics
-        way_rad = abs(angle) if angle * spin < 0.0 else math.tau - abs(angle)
         viscous_j = physics.pivot_viscous_n_m_s * 4 * self._rate_rad_s * (1 - math.cos(way_rad / 2))
         dry_j = physics.pivot_dry_n_m * way_rad
         return (viscous_j + dry_j) / (physics.pole_moment_kg_m * GRAVITY_M_S2)
 
     def _keep_on_track(self, state: State, wanted_m_s2: float) -> float:
-        """Let the cart's stopping point close only a part of its room to each end, per tick."""
+        """Limit the acceleration so that the cart's stopping point stays in its room."""
         x, v = state[:2]
         stop_m = self._envelope.stopping_point_m(x, v)
-        faster = abs(v) + 0.1 * self._speed_m_s
-        stop_m_per_m_s = (self._envelope.stopping_point_m(0.0, faster) - abs(stop_m - x)) / (
-            faster - abs(v)
-        )
-        closing = _TUNING.approach / self._envelope.lag_s
-        most = (closing * (self._room_m - stop_m) - v) / stop_m_per_m_s
-        least = (closing * (-self._room_m - stop_m) - v) / stop_m_per_m_s
+        more_m_s = 0.1 * self._speed_m_s
+        further_m = self._envelope.stopping_point_m(0.0, abs(v) + more_m_s) - abs(stop_m - x)
+        closing_hz = _TUNING.closing / self._envelope.lag_s
+        most = (closing_hz * (self._room_m - stop_m) - v) * more_m_s / further_m
+        least = (closing_hz * (-self._room_m - stop_m) - v) * more_m_s / further_m
         return min(max(wanted_m_s2, least), most)
 
     def _drive(self, state: State, acceleration_m_s2: float) -> float:
@@ -168,30 +181,33 @@ class ClassicalPolicy:
         return math.copysign(min(max(duty, _LEAST_DUTY), self._max_duty), force_n)
 
 
-def balance_gains(
-    length_m: float, sizes: tuple[float, float, float], acceleration_m_s2: float
-) -> list[float]:
-    """LQR gains from the upright state to the cart's acceleration, held for one tick.
-
-    A position, velocity and angle of `sizes` each cost as much as `acceleration_m_s2` does.
-    """
-    rate = math.sqrt(GRAVITY_M_S2 / length_m)
-    cosh, sinh = math.cosh(rate * TICK_S), math.sinh(rate * TICK_S)
-    a = np.array(
-        [[1, TICK_S, 0, 0], [0, 1, 0, 0], [0, 0, cosh, sinh / rate], [0, 0, rate * sinh, cosh]]
-    )
-    b = np.array([TICK_S**2 / 2, TICK_S, (cosh - 1) / GRAVITY_M_S2, rate * sinh / GRAVITY_M_S2])
-    # Doubling: each pass doubles the horizon whose cost is in `cost`.
-    step, reach = a, np.outer(b, b)
-    cost = np.diag([(acceleration_m_s2 / size) ** 2 for size in sizes] + [0.0])
-    for _ in range(16):
-        mixed = np.linalg.inv(np.eye(4) + reach @ cost)
-        step, reach, cost = (
-            step @ mixed @ step,
-            reach + step @ mixed @ reach @ step.T,
-            cost + step.T @ cost @ mixed @ step,
-        )
-    return (b @ cost @ a / (1.0 + b @ cost @ b)).tolist()
+def lqr_schedule(
+    rate_rad_s: float,
+    swing_position_m: float,
+    top_position_m: float,
+    speed_m_s: float,
+    acceleration_m_s2: float,
+    top_rad: float,
+) -> np.ndarray:
+    """A row for each step of the way to go, from 0 to a whole turn: the three gains on (x, ẋ, ξ),
+    then the upper triangle of their cost to go. It is Riccati's recursion, back from the top."""
+    step = rate_rad_s * TICK_S
+    ways_rad = 4 * np.arctan(np.exp(np.arange(-7 - _SETTLING_TICKS * step, 6, step)))
+    rows, cost = np.empty((len(ways_rad), 9)), np.eye(3)
+    for i, way_rad in enumerate(ways_rad):
+        growth = math.exp(step * math.cos(way_rad / 2))
+        push = step * math.cos(way_rad) * math.sqrt(growth) / GRAVITY_M_S2
+        a = np.array([[1.0, TICK_S, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, growth]])
+        b = np.array([TICK_S**2 / 2, TICK_S, push])
+        gains = b @ cost @ a / (1.0 + b @ cost @ b)
+        cost = a.T @ cost @ (a - np.outer(b, gains))
+        cost = (cost + cost.T) / 2
+        position_m = top_position_m if way_rad < top_rad else swing_position_m
+        cost[0, 0] += (acceleration_m_s2 / position_m) ** 2
+        cost[1, 1] += (acceleration_m_s2 / speed_m_s) ** 2
+        rows[i] = np.concatenate((gains, cost[0], cost[1, 1:], cost[2, 2:]))
+    wanted_rad = np.maximum(np.linspace(0.0, math.tau, _SCHEDULE_STEPS + 1), 0.01)
+    return rows[np.minimum(np.searchsorted(ways_rad, wanted_rad), len(rows) - 1)]
 
 
 def _clip(value: float, limit: float) -> float:
