@@ -21,7 +21,7 @@ import numpy as np
 
 from sim.braking import BrakingEnvelope
 from sim.dynamics import GRAVITY_M_S2, State, advance, motor_force_n
-from sim.observation import MAX_HISTORY, STATE_INPUTS, wrap_angle
+from sim.observation import MAX_HISTORY, wrap_angle
 from sim.rig import Rig
 from sim.trial import TICK_S
 
@@ -106,7 +106,7 @@ class ClassicalPolicy:
 
     def _predict(self, observation: Sequence[float]) -> State:
         """The state at the moment when the next command takes effect."""
-        x, v, cos, sin, spin = observation[: len(STATE_INPUTS)]
+        x, v, cos, sin, spin = observation[:5]
         state = (x - v * TICK_S / 2, v, math.atan2(sin, cos) - spin * TICK_S / 2, spin)
         for hold_s, duty in zip(self._holds_s, reversed(observation), strict=False):
             state = advance(state, duty, hold_s, self._physics)
