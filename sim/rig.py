@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1_000_000
 MAX_DELAY_S = 0.1
 
+LogKind = Literal["swingup", "ini", "plain"]
+
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -79,6 +81,21 @@ class SensorSettings(_Section):
         return self
 
 
+class FittedLogs(_Section):
+    """How the logs behind a fit read, so that a check can read more of their kind alike.
+
+    Plain logs are in physical units, and these values take the place of `sensors` for them.
+    Nothing here is simulated.
+    """
+
+    kind: LogKind
+    angle_lag_s: float = Field(default=0.0, ge=-0.1, le=0.1)
+    hanging_rad: float | None = None
+    angle_scale: float | None = Field(default=None, gt=0)
+    position_scale: float | None = Field(default=None, gt=0)
+    full_command: float | None = Field(default=None, gt=0)
+
+
 class Uncertainty(_Section):
     """A fit's joint uncertainty: a Gaussian about the rig's values, over `section.key` names."""
 
@@ -108,6 +125,7 @@ class Rig(_Section):
     pole: Pole
     motor: Motor
     sensors: SensorSettings
+    logs: FittedLogs | None = None
     uncertainty: Uncertainty | None = None
 
     @model_validator(mode="after")
@@ -210,7 +228,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return f"{name} is missing"
     if problem["type"] == "extra_forbidden":
-        sections = (Rig, Cart, Pole, Motor, SensorSettings, Uncertainty)
+        sections = (Rig, Cart, Pole, Motor, SensorSettings, FittedLogs, Uncertainty)
         keys = [key for section in sections for key in section.model_fields]
         close = difflib.get_close_matches(problem["loc"][-1].lower(), keys, n=1)
         return f"{name} is not a setting" + (f"; did you mean {close[0]}?" if close else "")

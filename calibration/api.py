@@ -1,0 +1,64 @@
+"""The package's public functions. Each imports the `calibration` extra only once it is called."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from calibration.layout import Layout
+from sim.errors import InputError, require_extra
+from sim.rig import Rig
+
+if TYPE_CHECKING:
+    from calibration.checking import CheckResult
+    from calibration.result import FitResult
+
+Paths = Path | str | Sequence[Path | str]
+
+
+def _prepare(paths: Paths) -> list[Path]:
+    require_extra("calibration", "jinja2", "matplotlib", "numba", "pandas", "scipy")
+    return [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
+
+
+def require_within(option: str, value: float | None, low: float, high: float, unit: str) -> None:
+    if value is not None and not (math.isfinite(value) and low <= value <= high):
+        raise InputError(f"{option} is {value:g}. Give it in {unit}, from {low:g} to {high:g}.")
+
+
+def fit_rig(
+    paths: Paths,
+    *,
+    pole_mass_kg: float | None = None,
+    track_length_m: float | None = None,
+    layout: Layout | None = None,
+) -> "FitResult":
+    """Fit a rig to recordings, trial logs and folders of them. The result's `rig` is the rig."""
+    require_within("--pole-mass", pole_mass_kg, 0.002, 10, "kilograms")
+    require_within("--track-length", track_length_m, 0.1, 20, "metres")
+    files, layout = _prepare(paths), layout or Layout()
+    from calibration.readers import read_logs
+
+    logs, refused = read_logs(files, layout)
+    from calibration.fitting import solve
+    from calibration.result import conclude
+
+    return conclude(solve(logs, layout), refused, pole_mass_kg, track_length_m)
+
+
+def check_rig(paths: Paths, rig: Rig | None, *, layout: Layout | None = None) -> "CheckResult":
+    """Score `rig` on recordings. For a trial log, None stands for its latest policy's rig."""
+    files, layout = _prepare(paths), layout or Layout()
+    from calibration.readers import read_logs
+
+    if rig and rig.logs and not layout.full_command:
+        layout = replace(layout, full_command=rig.logs.full_command)
+    logs, refused = read_logs(files, layout)
+    if rig is None:
+        if logs[-1].trial is None:
+            raise InputError("there is no rig.toml here. Name the rig to check with --rig.")
+        rig = logs[-1].trial.rig
+    from calibration.checking import check
+
+    return check(logs, refused, rig, layout)

@@ -1,0 +1,152 @@
+"""What a fit has to tell its user besides numbers: warnings, facts and what it left out."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from calibration.estimation import MAX_FITTED_S
+from calibration.fitting import Solution
+from calibration.log import Log
+from calibration.parameters import bare_rig, index_of
+from calibration.quantities import Quantity
+from calibration.survey import at_ends
+from calibration.windows import POSITION, Reading
+from sim.boards import ADC_COUNTS
+from sim.rig import Rig
+
+_OTHER_RIG = {
+    "log_pendulum_m": ("pole length", 0.05),
+    "log_drive_m_s2": ("motor strength", 0.3),
+    "top_speed": ("top speed", 0.2),
+}
+_TERMS = {
+    "angle_lag_s": "a lag of the angle behind the position",
+    "dead_band": "a dead band",
+    "dry_asymmetry": "dry friction that differs by direction",
+    "pivot_dry_rad_s2": "dry friction in the pivot",
+    "log_angle_scale": "an error in the angle's scale",
+}
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def parameter_warnings(found: Mapping[str, Quantity], solution: Solution) -> Iterator[str]:
+    open_by_remedy = defaultdict(list)
+    for name, quantity in found.items():
+        if quantity.status == "not identified" and name != "logs.angle_lag_s":
+            open_by_remedy[quantity.settled_by].append(name)
+    for remedy, names in open_by_remedy.items():
+        yield f"Not identified, so assumed: {', '.join(names)}. To settle, record {remedy}."
+    for name, quantity in found.items():
+        if quantity.status == "at a bound":
+            remedy = f"To settle, record {quantity.settled_by}."
+            if name == "motor.delay_s":
+                remedy = "Check --command-lag-rows and --host-latency-s."
+            yield f"At a bound: {name} = {quantity.value:.4g}. {remedy}"
+    if not solution.space.conventions.directions_seen:
+        yield "The sensors' directions are assumed. To settle, record the cart moving the pole."
+
+
+def other_rig_warnings(solution: Solution) -> Iterator[str]:
+    """Say where the logs disagree about the sensors, or each alone would give another rig."""
+    logs, conventions = solution.logs, solution.space.conventions
+    signs = np.sign(conventions.nominal[:, 1:3])
+    sensors = {
+        "the angle's zero or the kind of log": conventions.group > 0,
+        "a direction": (conventions.group == 0) & (signs != signs[solution.main]).any(axis=1),
+    }
+    differing = {
+        what: [logs[n].name for n in np.flatnonzero(odd)] for what, odd in sensors.items()
+    } | _odd_dynamics(solution)
+    for what, names in differing.items():
+        if names:
+            yield (
+                f"The recordings look like different rigs, or one rig that changed: {what} "
+                f"differs in {_some(names)}. Fit them apart."
+            )
+
+
+def _odd_dynamics(solution: Solution) -> dict[str, list[str]]:
+    """Each log's own values against the joint ones. Gross differences show in the survey."""
+    odd: dict[str, list[str]] = {what: [] for what, _ in _OTHER_RIG.values()}
+    if len(solution.logs) == 1:
+        return odd
+    joint = solution.found.values
+    drive, damping = index_of("log_drive_m_s2"), index_of("damping_per_s")
+    contrasts = {name: np.zeros(len(joint)) for name in _OTHER_RIG}
+    contrasts["log_pendulum_m"][index_of("log_pendulum_m")] = 1.0
+    contrasts["log_drive_m_s2"][drive] = contrasts["top_speed"][drive] = 1.0
+    contrasts["top_speed"][damping] = -1 / joint[damping]
+    pendulum_m = bare_rig(joint).pendulum_length_m
+    for number, (log, found) in enumerate(zip(solution.logs, solution.surveys, strict=True)):
+        values, covariance = solution.evidence.alone(number)
+        surveyed_m = found.pole.pendulum_length_m if found.pole.explained > 0.95 else None
+        gross = abs(math.log((surveyed_m or pendulum_m) / pendulum_m)) > 0.15
+        for name, (what, tolerance) in _OTHER_RIG.items():
+            contrast = contrasts[name]
+            margin = max(tolerance, 4 * math.sqrt(contrast @ covariance @ contrast))
+            if abs(contrast @ (values - joint)) > margin or (gross and name == "log_pendulum_m"):
+                odd[what].append(log.name)
+    return odd
+
+
+def facts(solution: Solution, rig: Rig) -> Iterator[str]:
+    """What the fit found out about the logs and the sensors."""
+    main, reading = solution.logs[solution.main], Reading(*solution.model.readings[solution.main])
+    if any(log.virtual for log in solution.logs):
+        yield "Recorded on a virtual rig, not a physical one."
+    if main.board:
+        gap_deg = 360 * (1 - ADC_COUNTS / rig.sensors.angle_counts_per_turn)
+        yield (
+            f"The angle sensor has a gap of {gap_deg:.1f}°." if gap_deg > 0.5 else "No sensor gap."
+        )
+        yield f"A metre by the logs' own scale is {main.position_per_m / abs(reading.per_m):.3f} m."
+    if solution.space.conventions.directions_seen:
+        way = "grow" if reading.per_m > 0 else "shrink, so the logs were mirrored"
+        turn = "counter-clockwise" if reading.per_rad > 0 else "clockwise"
+        yield f"A positive command makes the position {way}. The angle's readings run {turn}."
+    if ratios := [log.clock_ratio for log in solution.logs if log.clock_ratio]:
+        slow = np.median(ratios) - 1
+        yield f"The board's clock runs {abs(slow):.2%} {'slow' if slow >= 0 else 'fast'}."
+    if main.duty.any():
+        yield f"The logging host took {1e3 * main.host_latency_s:.1f} ms, kept out of delay_s."
+        if main.kind == "ini" and main.host_latency_s + rig.motor.delay_s > main.period_s * 1.04:
+            yield "If the board had sync on, delay_s includes that wait: --sync takes it out."
+    if solution.dropped_terms:
+        terms = "; ".join(_TERMS[name] for name in solution.dropped_terms)
+        yield f"No help on held-out data, so left at zero: {terms}."
+
+
+def stops_hit(solution: Solution, number: int) -> np.ndarray:
+    """Which of the outlying windows are of log `number` and reach its (lower, upper) end."""
+    outliers, log = solution.found.outliers, solution.logs[number]
+    positions = outliers.readings[..., POSITION]
+    room = np.c_[positions.min(axis=1) - log.position.min(), log.position.max() - positions.max(1)]
+    return (room < 0.01 * np.ptp(log.position)) & (outliers.log == number)[:, None]
+
+
+def left_out(solution: Solution) -> Iterator[str]:
+    for number, log in enumerate(solution.logs):
+        at_stop = int(stops_hit(solution, number).any(axis=1).sum())
+        unexplained = int(np.sum(solution.found.outliers.log == number)) - at_stop
+        counts = {
+            "angles in the sensor's gap, or invented near it": int(np.sum(~log.angle_ok)),
+            "rows with the cart stalled against an end stop": int(at_ends(log)[1].sum()),
+            "windows in which the cart seems to hit an end stop": at_stop,
+            "windows that no replay explains (a glitch or a push)": unexplained,
+        }
+        parts = [*log.left_out, *_holes(log), *(f"{n} {why}" for why, n in counts.items() if n)]
+        if parts:
+            yield f"{log.name}: {'; '.join(parts)}."
+    if (total_s := sum(log.duration_s for log in solution.logs)) > MAX_FITTED_S:
+        yield f"Of {total_s:.0f} s of data, {MAX_FITTED_S:.0f} s spread evenly were fitted."
+
+
+def _holes(log: Log) -> list[str]:
+    steps_s = np.diff(log.time_s)
+    holes_s = steps_s[log.is_hole(steps_s)]
+    return [f"{len(holes_s)} holes in time ({holes_s.sum():.2f} s)"] if len(holes_s) else []

@@ -1,0 +1,142 @@
+"""One recording in memory, whatever file it came from."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.boards import ADC_COUNTS, BoardProfile
+from sim.errors import InputError
+from sim.rig import LogKind, Rig
+
+MIN_ROWS = 25
+MAX_PERIOD_S = 0.11
+KIT_TRACK_LENGTH_M = 0.396
+
+_RAIL_COUNTS = 8
+_INVENTING_COUNTS = 500  # the firmware extrapolates this close to count 0
+_MAX_CLOCK_ERROR = 0.1
+
+
+class TrialOrigin(NamedTuple):
+    """The run that a trial was part of, its policy's rig, and the hanging count it measured."""
+
+    campaign: int
+    rig: Rig
+    hanging_count: float
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Readings keep the log's own units: counts if it has a `board`, else radians and metres.
+
+    `position_per_m` and `track_length_m` are what the log claims, which a fit may correct. A
+    command's time is when the host had it ready, so only the rig's own delay remains to be found.
+    `left_out` lists what reading the file discarded.
+    """
+
+    name: str
+    kind: LogKind
+    time_s: np.ndarray
+    angle: np.ndarray
+    angle_ok: np.ndarray
+    position: np.ndarray
+    command_time_s: np.ndarray
+    duty: np.ndarray
+    board: BoardProfile | None = None
+    position_per_m: float = 1.0
+    track_length_m: float | None = None
+    full_command: float = 1.0
+    command_is_force: bool = False
+    host_latency_s: float = 0.0
+    clock_ratio: float | None = None
+    trial: TrialOrigin | None = None
+    virtual: bool = False
+    left_out: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if len(self.time_s) < MIN_ROWS:
+            raise InputError(
+                f"{self.name} is too short: it has {len(self.time_s)} usable rows, and a "
+                f"recording needs at least {MIN_ROWS}."
+            )
+        if not 0 < self.period_s <= MAX_PERIOD_S:
+            raise InputError(
+                f"{self.name} has a row every {self.period_s:.4g} s, and a fit needs at least 10 "
+                "a second. If its time is not in seconds, give --time-unit ms or --time-unit us."
+            )
+
+    @cached_property
+    def period_s(self) -> float:
+        return float(np.median(np.diff(self.time_s)))
+
+    @cached_property
+    def duration_s(self) -> float:
+        """The time covered, without holes."""
+        steps = np.diff(self.time_s)
+        return float(steps[~self.is_hole(steps)].sum())
+
+    @property
+    def angle_per_rad(self) -> float:
+        """The nominal scale of `angle`."""
+        return self.board.angle_counts_per_turn / (2 * np.pi) if self.board else 1.0
+
+    @cached_property
+    def is_driven(self) -> bool:
+        """Whether the motor ever runs, or the cart ever moves."""
+        return bool(self.duty.any() or np.ptp(self.position) > 2e-3 * self.position_per_m)
+
+    def with_full_command(self, full_command: float) -> "Log":
+        """The same commands as shares of another full duty."""
+        duty = self.duty * self.full_command / full_command
+        return replace(self, duty=duty, full_command=full_command)
+
+    def is_hole(self, step_s: np.ndarray) -> np.ndarray:
+        """Whether steps in time are too long to trust that the command was held through them."""
+        return step_s > 3.5 * self.period_s
+
+
+def trusted_counts(counts: np.ndarray, board: BoardProfile) -> np.ndarray:
+    """Which ADC counts are neither read in the potentiometer's gap nor invented near it."""
+    turn = int(board.angle_counts_per_turn)
+    top = min(ADC_COUNTS, turn) - 1
+    off_rails = (counts > _RAIL_COUNTS) & (counts < top - _RAIL_COUNTS)
+    same_step = np.r_[False, False, np.diff(counts, 2) % turn == 0]
+    near_zero = np.minimum(counts, turn - counts) < _INVENTING_COUNTS
+    invented = np.zeros(len(counts), bool)
+    for row in np.flatnonzero(same_step):  # an invented run can carry on out of the zone
+        invented[row] = near_zero[row] or invented[row - 1]
+    return off_rails & ~invented
+
+
+def true_time(board_s: np.ndarray, host_s: np.ndarray) -> tuple[np.ndarray, float | None]:
+    """When each row was measured, and the host's seconds per second of the board.
+
+    The board's clock ticks evenly but at its own rate; the host's has the right rate but
+    jitters. Where the board's clock wraps, restarts or sticks, the host's bridges the step.
+    """
+    board_steps, host_steps = np.diff(board_s), np.diff(host_s)
+    period_s = np.median(board_steps)
+    if period_s <= 0:
+        return host_s - host_s[0], None
+    periods = board_steps / period_s
+    sound = (periods > 0.5) & (np.abs(board_steps - host_steps) < 0.5 + 0.05 * host_steps)
+    sound &= np.abs(periods - np.round(periods)) < 0.02
+    bridged = np.maximum(np.round(host_steps / period_s), 1) * period_s
+    even_s = np.r_[0.0, np.cumsum(np.where(sound, board_steps, bridged))]
+    half = len(even_s) // 2
+    slopes = (host_s[half : 2 * half] - host_s[:half]) / (even_s[half : 2 * half] - even_s[:half])
+    ratio = float(np.median(slopes))
+    if abs(ratio - 1) > _MAX_CLOCK_ERROR:
+        return host_s - host_s[0], None
+    return even_s * ratio, ratio
+
+
+def claimed_counts_per_m(
+    counts: np.ndarray, metres: np.ndarray | None, board: BoardProfile
+) -> float:
+    """The scale that a log converted its positions with or, if it cannot say, the firmware's."""
+    if metres is None or np.ptp(counts) < 10 or not np.std(metres) > 0:
+        return board.track_counts / KIT_TRACK_LENGTH_M
+    return float(np.std(counts) / np.std(metres))

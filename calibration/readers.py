@@ -1,0 +1,76 @@
+"""Find the recordings that the user named, and hand each to the reader for its layout."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from calibration import ini, own, plain
+from calibration.layout import Layout
+from calibration.log import Log
+from calibration.table import read_table, tidy_rows
+from sim.errors import InputError
+
+MAX_FILES = 2000
+MAX_ROWS = 5_000_000
+
+_DATABASES = (".db", ".sqlite", ".sqlite3")
+_SUFFIXES = (".csv", ".tsv", *_DATABASES)
+
+
+def read_logs(paths: Sequence[Path], layout: Layout) -> tuple[list[Log], list[str]]:
+    """Return the logs, and why any file found in a folder was refused.
+
+    A file that is named outright must be usable.
+    """
+    logs: list[Log] = []
+    refused: list[str] = []
+    for file in _files(paths):
+        try:
+            logs += _read_file(file, layout)
+        except InputError as error:
+            if file in paths:
+                raise
+            refused.append(str(error))
+        if sum(len(log.time_s) for log in logs) > MAX_ROWS:
+            raise InputError(f"the recordings are over the limit of {MAX_ROWS:,} rows. Give fewer.")
+    if not logs:
+        raise InputError("no recording can be used:\n  " + "\n  ".join(refused[:20]))
+    return logs, refused
+
+
+def _files(paths: Sequence[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(
+                f"{path} does not exist. Name a recording or a folder of them; "
+                "`python -m calibration.record` makes one."
+            )
+        found = [path]
+        if path.is_dir():
+            found = sorted(
+                file
+                for file in path.rglob("*")
+                if file.suffix.lower() in _SUFFIXES and file.name[0] != "." and file.is_file()
+            )
+        if not found:
+            raise InputError(f"{path} holds no recordings: no {', '.join(_SUFFIXES)} files.")
+        files |= {file.resolve(): file for file in found}
+    if not 0 < len(files) <= MAX_FILES:
+        raise InputError(f"found {len(files):,} recordings. Give from 1 to {MAX_FILES:,}.")
+    return list(files.values())
+
+
+def _read_file(path: Path, layout: Layout) -> list[Log]:
+    if path.suffix.lower() in _DATABASES:
+        return own.read_trials(path)
+    named = plain.named_columns(layout)
+    table = read_table(path, [*own.COLUMNS, *ini.COLUMNS, *plain.USUAL_COLUMNS, *named.values()])
+    if "format_version" in table.columns:
+        return own.read_recording(table)
+    if not named and set(ini.COLUMNS) <= set(table.columns):
+        optional = [column for column in ini.OPTIONAL_COLUMNS if column in table.columns]
+        rows, left_out = tidy_rows(table.name, table.numbers(*ini.COLUMNS, *optional), ini.COLUMNS)
+        return [ini.read_ini(table, rows, layout, left_out)]
+    columns = plain.find_columns(table, layout)
+    rows, left_out = tidy_rows(table.name, table.numbers(*columns), columns)
+    return [plain.read_plain(table, rows, layout, left_out)]

@@ -1,0 +1,190 @@
+"""A first look at each log, by linear regression: its conventions and rough dynamics.
+
+Accelerations are second differences. Smoothing both sides of an equation with the same kernel
+removes their noise and keeps the equation exact.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from calibration.log import Log
+from sim.dynamics import GRAVITY_M_S2
+from sim.errors import InputError
+from sim.observation import wrap_angle
+from sim.rig import MAX_DELAY_S
+
+_SMOOTHING_S = 0.12
+_MIN_STEP_S = 0.005
+_MAX_SAMPLES = 30_000
+_MIN_SAMPLES = 15
+_MIN_EXPLAINED = 0.5
+_STILL_RAD = 0.02
+_STALL_DUTY = 0.15
+
+
+@dataclass(frozen=True)
+class PoleSurvey:
+    """`hanging_rad` is the hanging reading at the nominal scale. `response` is the pole's answer
+    to the cart's logged acceleration: 1 if metres are metres and the angle runs counter-clockwise,
+    and None if the cart did not move enough to tell."""
+
+    hanging_rad: float
+    pendulum_length_m: float | None = None
+    response: float | None = None
+    explained: float = 0.0
+
+
+@dataclass(frozen=True)
+class CartSurvey:
+    """`sign` is +1 if a positive command makes the logged position grow."""
+
+    sign: int
+    drive_m_s2: float
+    damping_per_s: float
+    dry_m_s2: float
+    delay_s: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    pole: PoleSurvey
+    cart: CartSurvey | None
+
+
+def survey(log: Log) -> Survey:
+    """Survey `log`, and refuse it if its motion shows that its units are not what they seem."""
+    pole = _survey_pole(log)
+    if not log.board:
+        _require_si_units(log, pole)
+    return Survey(pole, _survey_cart(log))
+
+
+def at_ends(log: Log) -> tuple[np.ndarray, np.ndarray]:
+    """The rows where the cart may touch a stop, and those where the motor surely holds it there.
+
+    A log does not say where its stops are, so either end of its travel may be one.
+    """
+    x = log.position / log.position_per_m
+    at_end = np.minimum(x - x.min(), x.max() - x) < 5e-4
+    reach = max(round(0.04 / log.period_s), 2)
+    padded = np.pad(x, reach, "edge")
+    still = np.abs(padded[2 * reach :] - x) + np.abs(padded[: -2 * reach] - x) < 5e-4
+    held = log.duty[np.maximum(np.searchsorted(log.command_time_s, log.time_s - 0.03) - 1, 0)]
+    stalled = at_end & still & (np.abs(held) > _STALL_DUTY)
+    return stalled | (at_end & ~still & log.is_driven), stalled
+
+
+class _Grid:
+    """A log's signals at even steps, NaN where they are not known."""
+
+    def __init__(self, log: Log) -> None:
+        self.step_s = log.period_s * math.ceil(_MIN_STEP_S / log.period_s - 1e-3)
+        steps = np.diff(log.time_s)
+        # Holes shrink, so that a long one costs nothing. NaN still marks them.
+        self._closed_s = np.r_[0.0, np.cumsum(np.where(log.is_hole(steps), self.step_s, steps))]
+        count = min(int(self._closed_s[-1] / self.step_s) + 1, _MAX_SAMPLES)
+        self._grid_s = np.arange(count) * self.step_s
+        self._after_hole = np.r_[False, log.is_hole(steps)]
+        self.time_s = np.interp(self._grid_s, self._closed_s, log.time_s)
+        self.position_m = self.sample(log.position / log.position_per_m, ~at_ends(log)[0])
+        self.acceleration = self.second_difference(self.position_m)
+
+    def sample(self, values: np.ndarray, ok: np.ndarray) -> np.ndarray:
+        return np.interp(
+            self._grid_s, self._closed_s, np.where(ok & ~self._after_hole, values, np.nan)
+        )
+
+    def second_difference(self, values: np.ndarray) -> np.ndarray:
+        return np.r_[np.nan, np.diff(values, 2), np.nan][: len(values)] / self.step_s**2
+
+    def smoothed(self, *columns: np.ndarray) -> np.ndarray:
+        """The rows (samples, columns) where all are known."""
+        kernel = np.hanning(max(round(_SMOOTHING_S / self.step_s), 3) + 2)[1:-1]
+        table = np.column_stack([np.convolve(c, kernel / kernel.sum(), "valid") for c in columns])
+        return table[np.isfinite(table).all(axis=1)]
+
+
+def _regress(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    """Robust coefficients, and the share of the target's typical size squared that they explain."""
+    weights = np.ones(len(target))
+    for _ in range(4):
+        weighted = inputs * weights[:, None]
+        coefficients = np.linalg.lstsq(weighted.T @ inputs, weighted.T @ target, rcond=1e-12)[0]
+        errors = np.abs(target - inputs @ coefficients)
+        typical = np.percentile(errors, 80) + 1e-12
+        weights = 1 / (1 + (errors / (2 * typical)) ** 2)
+    return coefficients, 1 - (weights @ errors**2) / (weights @ target**2 + 1e-12)
+
+
+def _survey_pole(log: Log) -> PoleSurvey:
+    """θ̈ L = g sin θ + ẍ cos θ is linear in the sine and cosine of a reading with any offset."""
+    reading = log.angle / log.angle_per_rad
+    trusted = reading[log.angle_ok] if log.angle_ok.any() else reading
+    resting = PoleSurvey(float(np.angle(np.exp(1j * trusted).mean())))
+    grid = _Grid(log)
+    if np.ptp(np.percentile(trusted, [1, 99])) < _STILL_RAD or len(grid.time_s) < 2 * _MIN_SAMPLES:
+        return resting
+    angle = grid.sample(reading, log.angle_ok & (np.abs(np.diff(reading, prepend=0)) < np.pi))
+    sin, cos, cart = np.sin(angle), np.cos(angle), np.nan_to_num(grid.acceleration)
+    table = grid.smoothed(grid.second_difference(angle), sin, cos, sin * cart, cos * cart)
+    if len(table) < _MIN_SAMPLES:
+        return resting
+    (by_sin, by_cos, _, _), _ = _regress(table[:, 1:], table[:, 0])
+    upright = math.atan2(-by_cos, by_sin)
+    rotation = np.array([math.cos(upright), -math.sin(upright)])
+    gravity = table[:, 1:3] @ rotation
+    push = table[:, 3:5] @ np.array([math.sin(upright), math.cos(upright)])
+    (fall, follow), explained = _regress(np.column_stack([gravity, push]), table[:, 0])
+    if fall <= 0 or explained < _MIN_EXPLAINED:
+        return replace(resting, explained=explained)
+    pushed = np.std(follow * push) > 0.03 * np.std(table[:, 0]) and log.is_driven
+    return PoleSurvey(
+        hanging_rad=wrap_angle(upright + math.pi),
+        pendulum_length_m=GRAVITY_M_S2 / fall,
+        response=GRAVITY_M_S2 * follow / fall if pushed else None,
+        explained=explained,
+    )
+
+
+def _survey_cart(log: Log) -> CartSurvey | None:
+    """ẍ = drive × duty − damping × ẋ − dry × sign ẋ, at the delay that explains most."""
+    grid = _Grid(log)
+    if not log.duty.any() or len(grid.time_s) < 2 * _MIN_SAMPLES:
+        return None
+    velocity = np.gradient(grid.position_m, grid.step_s)
+    edges_s = np.r_[log.command_time_s, max(log.time_s[-1], log.command_time_s[-1]) + 1.0]
+    impulse = np.r_[0.0, np.cumsum(log.duty * np.diff(edges_s))]
+    best, best_explained = None, _MIN_EXPLAINED / 2
+    for delay_s in np.arange(0.0, MAX_DELAY_S, 0.008):
+        ends = [grid.time_s - delay_s + side * grid.step_s / 2 for side in (-1, 1)]
+        duty = np.diff(np.interp(ends, edges_s, impulse), axis=0)[0] / grid.step_s
+        table = grid.smoothed(grid.acceleration, duty, -velocity * (duty != 0), -np.sign(velocity))
+        table = table[table[:, 3] != 0]
+        if len(table) < _MIN_SAMPLES:
+            return None
+        (drive, damping, dry), explained = _regress(table[:, 1:], table[:, 0])
+        if explained > best_explained and damping > -1.0:
+            best_explained = explained
+            best = CartSurvey(1 if drive > 0 else -1, abs(drive), damping, dry, float(delay_s))
+    return best
+
+
+def _require_si_units(log: Log, pole: PoleSurvey) -> None:
+    """Gravity is the ruler: the pole's answer to the cart shows the size of a logged metre."""
+    response = abs(pole.response or 1.0)
+    if pole.explained < 0.9 or not 0.5 < response < 2:
+        as_degrees = _survey_pole(replace(log, angle=np.radians(log.angle)))
+        consistent = 0.5 < abs(as_degrees.response or 1.0) < 2
+        if consistent and as_degrees.explained > max(pole.explained - 0.02, 0.8):
+            raise InputError(
+                f"{log.name}: the pole's motion makes sense only if its angle is in degrees, not "
+                "radians. Give --angle-unit deg."
+            )
+    if pole.explained > 0.8 and not 0.5 < response < 2:
+        raise InputError(
+            f"{log.name}: by the pole's response, one unit of position is {response:.2g} m, so "
+            "the units are not seconds, metres and radians. Give --position-unit mm (or cm, in), "
+            "--angle-unit deg or --time-unit ms."
+        )
