@@ -2,5 +2,6 @@
 
 from calibration.api import check_rig, fit_rig
 from calibration.layout import Layout
+from calibration.recorder import record_rig
 
-__all__ = ["Layout", "check_rig", "fit_rig"]
+__all__ = ["Layout", "check_rig", "fit_rig", "record_rig"]

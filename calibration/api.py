@@ -1,12 +1,11 @@
 """The package's public functions. Each imports the `calibration` extra only once it is called."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from calibration.layout import Layout
+from calibration.layout import Layout, require_within
 from sim.errors import InputError, require_extra
 from sim.rig import Rig
 
@@ -20,11 +19,6 @@ Paths = Path | str | Sequence[Path | str]
 def _prepare(paths: Paths) -> list[Path]:
     require_extra("calibration", "jinja2", "matplotlib", "numba", "pandas", "scipy")
     return [Path(paths)] if isinstance(paths, Path | str) else [Path(path) for path in paths]
-
-
-def require_within(option: str, value: float | None, low: float, high: float, unit: str) -> None:
-    if value is not None and not (math.isfinite(value) and low <= value <= high):
-        raise InputError(f"{option} is {value:g}. Give it in {unit}, from {low:g} to {high:g}.")
 
 
 def fit_rig(

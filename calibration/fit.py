@@ -54,9 +54,7 @@ def main(options: Options) -> None:
         track_length_m=options.track_length,
         layout=options.layout,
     )
-    from calibration.report import write_report
-
-    write_report(result, report)
+    result.write_report(report)
     save_rig(result.rig, options.out)
     summary = result.summary() | {"rig": str(options.out), "report": str(report)}
     print_result(summary, f"{_text(result)}\nWrote {options.out} and {report}.", options.json)

@@ -1,11 +1,15 @@
 """The options that say how to read a CSV file of another origin."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
 from sim.boards import BoardName
 from sim.errors import InputError
+
+
+def require_within(option: str, value: float | None, low: float, high: float, unit: str) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{option} is {value:g}. Give it in {unit}, from {low:g} to {high:g}.")
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,6 @@ class Layout:
     """The INI logs had sync on, so each command waited for the next period."""
 
     def __post_init__(self) -> None:
-        if self.full_command is not None and not 0 < self.full_command < math.inf:
-            raise InputError("--full-command must be a positive number.")
-        if not 0 <= self.host_latency_s <= 1:
-            raise InputError("--host-latency-s must lie between 0 and 1 second.")
-        if abs(self.command_lag_rows) > 10:
-            raise InputError("--command-lag-rows must lie between -10 and 10.")
+        require_within("--full-command", self.full_command, 1e-3, 1e9, "the command's unit")
+        require_within("--host-latency-s", self.host_latency_s, 0, 1, "seconds")
+        require_within("--command-lag-rows", self.command_lag_rows, -10, 10, "rows")

@@ -23,7 +23,9 @@ from sim.errors import InputError, require_known_format
 COLUMNS = ("host_time_s", "board_time_s", "angle_count", "position_count", "command")
 MAX_TRIALS = 200
 
+_ECHO_ROWS = 5
 _OPTIONAL = (
+    "held_command",
     "latency_s",
     "virtual",
     "rows_to_come",
@@ -98,6 +100,9 @@ def _log(name: str, numbers: pd.DataFrame, board: BoardProfile) -> Log:
     host_s, board_s, angle, position, command = (rows[c].to_numpy(float) for c in COLUMNS)
     time_s, ratio = true_time(board_s, host_s)
     latency_s = rows.get("latency_s", 0 * rows["command"]).fillna(0.0).clip(0.0, 1.0).to_numpy()
+    arrived = _arrived(command, rows.get("held_command"))
+    if not arrived.all():
+        left_out.append(f"{np.sum(~arrived)} commands that never reached the board")
     first = rows.iloc[0]
     track_m = first["track_length_m"] if first.get("track_length_m", 0) > 0 else None
     return Log(
@@ -107,8 +112,8 @@ def _log(name: str, numbers: pd.DataFrame, board: BoardProfile) -> Log:
         angle=angle,
         angle_ok=trusted_counts(angle, board),
         position=position,
-        command_time_s=np.maximum.accumulate(time_s + latency_s),
-        duty=np.clip(command / board.full_duty_counts, -1.0, 1.0),
+        command_time_s=np.maximum.accumulate(time_s + latency_s)[arrived],
+        duty=np.clip(command[arrived] / board.full_duty_counts, -1.0, 1.0),
         board=board,
         position_per_m=(
             first["track_counts"] / track_m
@@ -120,4 +125,14 @@ def _log(name: str, numbers: pd.DataFrame, board: BoardProfile) -> Log:
         clock_ratio=ratio,
         virtual=first.get("virtual") == 1,
         left_out=left_out,
+    )
+
+
+def _arrived(command: np.ndarray, held: pd.Series | None) -> np.ndarray:
+    """Which commands a following frame shows. Damage on the wire loses one now and then."""
+    if held is None:
+        return np.ones(len(command), bool)
+    following = [held.shift(-rows).to_numpy() for rows in range(1, _ECHO_ROWS + 1)]
+    return np.any([(echo == command) | np.isnan(echo) for echo in following], axis=0) | (
+        abs(command) <= 1
     )

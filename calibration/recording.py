@@ -19,6 +19,7 @@ class Row(NamedTuple):
     angle_count: int
     position_count: int
     command: int
+    held_command: int  # what the board held when it sent this frame
     latency_s: float
 
 

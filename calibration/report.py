@@ -3,22 +3,25 @@
 import base64
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
 from calibration.prediction import HORIZON_S, Prediction
-from calibration.result import FitResult
 from calibration.windows import ANGLE, POSITION
 from sim.files import replacing
+
+if TYPE_CHECKING:
+    from calibration.result import FitResult
 
 _MEASURED, _PREDICTED = "#444444", "#d1495b"
 _UNITS = {ANGLE: ("angle", "°", 180 / np.pi), POSITION: ("position", "mm", 1e3)}
 _EXAMPLES = {"best quarter": 0.25, "median": 0.5, "worst quarter": 0.75, "worst 5%": 0.95}
 
 
-def write_report(result: FitResult, path: Path) -> None:
+def write_report(result: "FitResult", path: Path) -> None:
     held_out = result.held_out
     templates = jinja2.Environment(loader=jinja2.PackageLoader("calibration", "."), autoescape=True)
     page = templates.get_template("report.html").render(

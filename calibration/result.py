@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from calibration.quantities import (
     rig_values,
     rounded,
 )
+from calibration.report import write_report
 from calibration.survey import at_ends
 from calibration.windows import Reading
 from sim.boards import ADC_COUNTS, BOARDS
@@ -42,6 +44,10 @@ class FitResult:
     left_out: list[str]
     held_out: Prediction | None
     solution: Solution
+
+    def write_report(self, path: Path | str) -> None:
+        """Write the self-contained HTML report."""
+        write_report(self, Path(path))
 
     def summary(self) -> dict[str, Any]:
         """The object that `--json` prints."""

@@ -1,0 +1,77 @@
+"""`python -m calibration.record`: drive a rig through a short routine, and record it."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from calibration.log import KIT_TRACK_LENGTH_M
+from calibration.recorder import record_rig
+from firmware_bridge.virtual import VirtualRig
+from sim.boards import BoardName
+from sim.cli import print_result, run_command, say
+from sim.errors import InputError
+from sim.plants import Engine
+from sim.rig import default_rig, load_rig
+
+
+@dataclass(frozen=True)
+class Options:
+    """Record about a minute of rest, motor steps, coasting, sweeps and swings."""
+
+    port: str | None = None
+    """The board's serial port. Without it, a virtual rig is recorded."""
+    yes: bool = False
+    """Do not ask before the cart moves."""
+    out: Path = Path("recordings")
+    """The folder for the recording, or a new CSV file."""
+    track_length: Annotated[float | None, tyro.conf.arg(metavar="M")] = None
+    """The cart's travel from stop to stop. Default: that of --rig, else the kit's 0.396 m."""
+    board: BoardName | None = None
+    """The board profile. Default: that of --rig, else stm32."""
+    max_duty: float | None = None
+    """The largest share of full duty to use. Default: that of --rig, else 0.65."""
+    rig: Path | None = None
+    """The rig to simulate. With --port, it only gives the three defaults above."""
+    engine: Engine | None = None
+    """The virtual rig's physics. Default: MuJoCo if it is installed."""
+    lock_step: bool = False
+    """Run the virtual rig as fast as possible instead of in real time."""
+    seed: int = 0
+    """Seeds the virtual rig's noise and starting state."""
+    json: bool = False
+    """Print the result as one JSON object."""
+
+
+def main(options: Options) -> None:
+    if options.port and (options.engine or options.lock_step):
+        raise InputError("--engine and --lock-step are for the virtual rig. Drop them or --port.")
+    rig = load_rig(options.rig) if options.rig else default_rig()
+    track_m = rig.cart.track_length_m if options.rig or not options.port else KIT_TRACK_LENGTH_M
+    with ExitStack() as stack:
+        target: str | VirtualRig
+        if options.port:
+            target = options.port
+        else:
+            rig = rig.with_values({"board": options.board or rig.board})
+            virtual = VirtualRig(
+                rig, options.engine, seed=options.seed, lock_step=options.lock_step
+            )
+            target = stack.enter_context(virtual)
+            say(f"No --port given, so this records a virtual rig ({virtual.engine}).")
+        path = record_rig(
+            target,
+            options.out,
+            board=options.board or rig.board,
+            track_length_m=track_m if options.track_length is None else options.track_length,
+            max_duty=rig.motor.max_duty if options.max_duty is None else options.max_duty,
+            ask=bool(options.port) and not options.yes,
+        )
+    text = f"Wrote {path}. Next: python -m calibration.fit {options.out} --pole-mass KG"
+    print_result({"recording": str(path)}, text, options.json)
+
+
+if __name__ == "__main__":
+    run_command("calibration.record", Options, main)

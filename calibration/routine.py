@@ -1,0 +1,258 @@
+"""The moves of a recording. They know only the track's length, and learn the rest as they go."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from calibration.log import Log, trusted_counts
+from calibration.recording import Row
+from calibration.survey import CartSurvey, PoleSurvey, survey
+from controller.drive import Drive, Hiccup
+from controller.homing import CREEP_M_S, Track
+from sim.dynamics import GRAVITY_M_S2
+from sim.errors import SafetyStop
+from sim.observation import wrap_angle
+from sim.trial import RATE_HZ, TICK_S
+
+BRAKE, COAST = 1e-9, None
+Move = Iterator[float | None]
+"""A duty for each tick. Between ticks, the move sees the newest frame in its `Routine`."""
+
+_FENCE = 0.7  # of the half track
+_PUSH_BACK_M = 0.02
+_STOPPING_MARGIN = 1.4
+_SPEED_GROWTH = 1.35
+_MAX_SPEED_M_S = 1.2
+_SPEED_TICKS = 3
+_STILL_M_S = 0.02
+_TRACKING_PER_S = 8.0
+_SWING_RAD = math.radians(115)
+
+
+def _ticks(seconds: float) -> range:
+    return range(round(seconds * RATE_HZ))
+
+
+class Routine:
+    """Every duty passes a fence, which brakes by the stopping times measured so far. Speed may
+    exceed the fastest one that was stopped from only by a step."""
+
+    def __init__(self, drive: Drive, track: Track, report: Callable[[str], None]) -> None:
+        self.rows: list[Row] = []
+        self._drive, self._track, self._report = drive, track, report
+        self._fence_m = _FENCE * track.length_m / 2
+        self._recent: deque[tuple[int, float]] = deque(maxlen=_SPEED_TICKS + 1)
+        self._x_m = self._v_m_s = 0.0
+        self._stopping_s = 0.3  # braking distance per speed, with the delay
+        self._max_speed_m_s = 1.5 * CREEP_M_S
+
+    def run(self, deadline_s: float) -> None:
+        """Record until done, or until the host's clock reads `deadline_s`."""
+        self._deadline_s = deadline_s
+        self._stage("rest", self._hold(1.5))
+        self._stage("motor steps", self._steps())
+        self._stage("coasting", self._coasts())
+        pole, cart = self._survey()
+        self._stage("sweeps", self._sweeps(cart))
+        if pole.pendulum_length_m and pole.response:
+            swing = _Swing(self._drive, pole, pole.pendulum_length_m, pole.response * cart.sign)
+            self._stage("large swings", self._pump(swing, cart))
+            self._stage("free swing", self._hold(9.0))
+            self._stage("damping", self._damp(swing, cart))
+        else:
+            self._report("The pole does not follow the cart, so it is not swung. Check its sensor.")
+        self._stage("small free swing", self._hold(4.0))
+
+    def _stage(self, name: str, move: Move) -> None:
+        self._report(f"Recording: {name}")
+        for steps in move, self._stop():
+            while self._drive.last.host_time_s < self._deadline_s:
+                try:
+                    if not self._tick(steps):
+                        break
+                except Hiccup:  # the cart is braking, and the rows show a hole
+                    self._recent.clear()
+        while not self._drive.braked:
+            try:
+                self._tick(iter([BRAKE]), fenced=False)
+            except Hiccup:
+                continue
+
+    def _tick(self, move: Move, fenced: bool = True) -> bool:
+        """Answer one frame. A move that has ended brakes, and gives False."""
+        drive, frame = self._drive, self._drive.frame()
+        self._x_m = self._track.position_m(frame)
+        self._recent.append((frame.tick, self._x_m))
+        then, then_m = self._recent[0]
+        self._v_m_s = (self._x_m - then_m) / (max(frame.tick - then, 1) * TICK_S)
+        wanted = next(move, math.inf)
+        duty = BRAKE if wanted == math.inf else wanted
+        duty = self._fenced(duty) if fenced else duty
+        command = (
+            drive.coast() if duty is None else drive.brake() if duty == BRAKE else drive.send(duty)
+        )
+        self.rows.append(
+            Row(
+                frame.host_time_s,
+                frame.board_time_s,
+                frame.angle_count,
+                round(frame.position_count - self._track.centre_count),
+                command,
+                frame.held_command,
+                drive.sent_s - frame.host_time_s,
+            )
+        )
+        return wanted != math.inf
+
+    def _stopping_point_m(self) -> float:
+        return self._x_m + self._v_m_s * (_STOPPING_MARGIN * self._stopping_s + TICK_S)
+
+    def _fenced(self, duty: float | None) -> float | None:
+        """Past the fence, push back: a heavy pole can drag a cart that only brakes."""
+        point_m = self._stopping_point_m()
+        side, beyond_m = math.copysign(1.0, point_m), abs(point_m) - self._fence_m
+        if beyond_m > 0:
+            back = self._track.creep_duty * min(beyond_m / _PUSH_BACK_M, 3.0)
+            return -side * max(back, -side * (duty or 0.0))
+        too_fast = abs(self._v_m_s) > self._max_speed_m_s and (duty or 0.0) * self._v_m_s >= 0
+        return BRAKE if too_fast else duty
+
+    def _hold(self, seconds: float) -> Move:
+        for _ in _ticks(seconds):
+            yield BRAKE
+
+    def _stop(self) -> Move:
+        for tick in _ticks(1.0):
+            if tick > 2 * _SPEED_TICKS and abs(self._v_m_s) < _STILL_M_S:
+                return
+            yield BRAKE
+
+    def _dash(self, duty: float, seconds: float, reach: float) -> Move:
+        """Drive away from the nearer end, until `reach` of the way to the fence or the speed limit."""
+        side = -math.copysign(1.0, self._x_m)
+        for _ in _ticks(seconds):
+            arriving = side * self._stopping_point_m() > reach * self._fence_m
+            if arriving or side * self._v_m_s > 0.9 * self._max_speed_m_s:
+                return
+            yield side * duty
+
+    def _steps(self) -> Move:
+        """Ever stronger steps, each braked to measure how the cart stops."""
+        creep, top = self._track.creep_duty, self._drive.max_duty
+        duties = np.geomspace(min(0.7 * creep, top), top, 7)
+        for duty in np.repeat([*duties, top], 2).tolist():
+            yield from self._dash(duty, 0.8, 0.85)
+            from_m, speed_m_s = self._x_m, self._v_m_s
+            yield from self._stop()
+            if abs(speed_m_s) > 0.4 * self._max_speed_m_s:
+                measured_s = max((self._x_m - from_m) / speed_m_s, 0.04)
+                self._stopping_s = max(measured_s, 0.7 * self._stopping_s)
+                grown_m_s = min(_SPEED_GROWTH * abs(speed_m_s), _MAX_SPEED_M_S)
+                self._max_speed_m_s = max(self._max_speed_m_s, grown_m_s)
+
+    def _coasts(self) -> Move:
+        for share in 0.6, 0.6, 1.0, 1.0:
+            yield from self._dash(
+                max(share * self._drive.max_duty, self._track.creep_duty), 0.3, 0.2
+            )
+            side = math.copysign(1.0, self._v_m_s)
+            for tick in _ticks(0.9):
+                stopped = tick > 10 and abs(self._v_m_s) < _STILL_M_S / 4
+                if stopped or side * self._stopping_point_m() > 0.9 * self._fence_m:
+                    break
+                yield COAST
+            yield from self._stop()
+
+    def _survey(self) -> tuple[PoleSurvey, CartSurvey]:
+        """A rough model from the rows so far, with the position toward +x."""
+        _, time_s, angle, position, command, _, latency_s = np.array(self.rows).T
+        board = self._drive.profile
+        found = survey(
+            Log(
+                name="the recording",
+                kind="swingup",
+                time_s=time_s,
+                angle=angle,
+                angle_ok=trusted_counts(angle, board),
+                position=position / self._track.counts_per_m,
+                command_time_s=time_s + latency_s,
+                duty=command / board.full_duty_counts,
+                board=board,
+            )
+        )
+        if found.cart is None or found.cart.sign < 0:
+            raise SafetyStop("the cart does not follow the motor. Check the belt and the encoder.")
+        return found.pole, found.cart
+
+    def _follow(self, cart: CartSurvey, speed_m_s: float) -> float:
+        """The duty that brings the cart to a speed, plus a drift toward the centre."""
+        speed_m_s -= 1.5 * self._x_m
+        push_m_s2 = max(cart.damping_per_s, 0.0) * speed_m_s
+        push_m_s2 += max(cart.dry_m_s2, 0.0) * math.tanh(speed_m_s / _STILL_M_S)
+        return (push_m_s2 + _TRACKING_PER_S * (speed_m_s - self._v_m_s)) / cart.drive_m_s2
+
+    def _sweeps(self, cart: CartSurvey) -> Move:
+        """A rising sine shows inertia and dead band. Sharp random steps then show the delay."""
+        strong = min(self._drive.max_duty, (8.0 + max(cart.dry_m_s2, 0.0)) / cart.drive_m_s2)
+        phase = 0.0
+        for tick in _ticks(5.0):
+            phase += math.tau * TICK_S * 3.0 * 3 ** (tick * TICK_S / 5.0)
+            yield strong * math.sin(phase) + 0.5 * self._follow(cart, 0.0)
+        rng = np.random.default_rng(0)
+        for step in range(70):
+            duty = (-1) ** step * strong * rng.uniform(0.2, 1.0)
+            for _ in range(rng.integers(3, 9)):
+                yield duty + 0.5 * self._follow(cart, 0.0)
+
+    def _swing_speed_m_s(self, swing: "_Swing") -> float:
+        """The speed of a cart that shuttles with the pole, and keeps well within the fence."""
+        shuttle_m_s = 0.6 * self._fence_m / (0.33 * swing.period_s)
+        return min(shuttle_m_s, 0.8 * self._max_speed_m_s, swing.bottom_speed_m_s(_SWING_RAD) / 8)
+
+    def _pump(self, swing: "_Swing", cart: CartSurvey) -> Move:
+        speed_m_s = self._swing_speed_m_s(swing)
+        for _ in _ticks(13.0):
+            lean = swing.lean()
+            if swing.last_speed_m_s + speed_m_s > swing.bottom_speed_m_s(_SWING_RAD):
+                return
+            yield self._follow(cart, -speed_m_s * lean)
+
+    def _damp(self, swing: "_Swing", cart: CartSurvey) -> Move:
+        speed_m_s = self._swing_speed_m_s(swing)
+        swing.last_speed_m_s = math.inf
+        for _ in _ticks(10.0):
+            lean = swing.lean()
+            if swing.last_speed_m_s < swing.bottom_speed_m_s(0.3):
+                return
+            yield self._follow(cart, min(speed_m_s, swing.last_speed_m_s / 4) * lean)
+
+
+class _Swing:
+    """Follows the pole near the bottom only, where the sensor has no gap."""
+
+    def __init__(self, drive: Drive, pole: PoleSurvey, length_m: float, response: float) -> None:
+        self.period_s = math.tau * math.sqrt(length_m / GRAVITY_M_S2)
+        self.last_speed_m_s = (
+            0.0  # of the equivalent pendulum's bob, when it last passed the bottom
+        )
+        self._drive, self._length_m, self._hanging_rad = drive, length_m, pole.hanging_rad
+        self._direction = math.copysign(1.0, response)
+        self._tick, self._angle_rad, self._lean = 0, 0.0, 0.0
+
+    def bottom_speed_m_s(self, amplitude_rad: float) -> float:
+        return math.sqrt(2 * GRAVITY_M_S2 * self._length_m * (1 - math.cos(amplitude_rad)))
+
+    def lean(self) -> float:
+        """Take in the newest frame, and say to which side the pole hangs, from -1 to +1 (+x)."""
+        frame, turn = self._drive.last, self._drive.profile.angle_counts_per_turn
+        reading_rad = math.tau * frame.angle_count / turn
+        angle_rad = self._direction * wrap_angle(reading_rad - self._hanging_rad)
+        step_rad = angle_rad - self._angle_rad
+        if frame.tick == self._tick + 1 and abs(angle_rad) < 0.8 and abs(step_rad) < 0.5:
+            self._lean = math.tanh(angle_rad / 0.15)
+            if angle_rad * self._angle_rad < 0:
+                self.last_speed_m_s = self._length_m * abs(step_rad) / TICK_S
+        self._tick, self._angle_rad = frame.tick, angle_rad
+        return self._lean
