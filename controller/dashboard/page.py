@@ -1,0 +1,73 @@
+"""The one page: served with links to its files, or written as a report with all of them inside."""
+
+import shlex
+import time
+from importlib import metadata
+from pathlib import Path
+
+import jinja2
+
+from controller.dashboard.compare import compare
+from controller.dashboard.replay import replay
+from controller.dashboard.trials import Selection, listing, select_trials
+from controller.store import Row, TrialLog
+from sim.errors import InputError
+
+MAX_REPLAYS = 60
+STATIC = Path(__file__).with_name("static")
+
+_SCRIPTS = ("common", "plots", "drawing", "filters", "live", "compare", "trials", "replay", "app")
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("controller.dashboard"), autoescape=True, trim_blocks=True
+)
+
+
+def plotly_script() -> Path:
+    """plotly.js, from its wheel. The Python package itself is never imported."""
+    files = metadata.distribution("plotly")
+    return Path(str(files.locate_file("plotly/package_data/plotly.min.js")))
+
+
+def render_page(log_path: Path) -> str:
+    return _TEMPLATES.get_template("page.html").render(
+        log_name=log_path.name, log_argument=shlex.quote(str(log_path)), scripts=_SCRIPTS
+    )
+
+
+def render_report(log: TrialLog, selection: Selection) -> str:
+    """The page with the answers to its own requests inside, for the selected trials."""
+    trials = select_trials(log, selection)
+    if not trials:
+        raise InputError(f"there are no trials to report in {log.path}.")
+    answers = {
+        "compare": compare(log, selection),
+        "trials": listing(log, selection),
+        **{f"trials/{trial['id']}": replay(log, trial["id"]) for trial in _worth_replaying(trials)},
+    }
+    for view in ("compare", "trials"):
+        del answers[view]["choices"]  # they name campaigns that were not selected
+    files = [plotly_script(), *(STATIC / f"{name}.js" for name in _SCRIPTS)]
+    return _TEMPLATES.get_template("page.html").render(
+        log_name=log.path.name,
+        report=answers,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        filters=_describe(selection, trials[0]),
+        style=(STATIC / "style.css").read_text(encoding="utf-8"),
+        scripts=[file.read_text(encoding="utf-8") for file in files],
+    )
+
+
+def _worth_replaying(trials: list[Row]) -> list[Row]:
+    """The newest trials. Where not all fit, those that did not succeed get half of the room."""
+    troubled = [trial for trial in trials if trial["outcome"] != "success"][-MAX_REPLAYS // 2 :]
+    taken = {trial["id"] for trial in troubled}
+    rest = [trial for trial in trials if trial["id"] not in taken]
+    return troubled + rest[len(troubled) - MAX_REPLAYS :]
+
+
+def _describe(selection: Selection, example: Row) -> str:
+    """The filters in words, so that a reader knows what was left out."""
+    filters = selection.model_dump(exclude_defaults=True)
+    if filters.pop("policy_id", None):
+        filters["policy"] = example["policy"]
+    return ", ".join(f"{name.removesuffix('_id')}: {value}" for name, value in filters.items())

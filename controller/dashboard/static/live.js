@@ -1,0 +1,89 @@
+// Live: is it working now?
+"use strict";
+
+const SAFETY = {
+  connecting: ["Connecting", "busy", "Opening the port. The motor is not driven."],
+  homing: ["Homing", "warn", "The cart moves slowly to each end of the track. Keep clear."],
+  checking: ["Checking the rig", "warn", "Small moves test the motor and the sensors. Keep clear."],
+  settling: ["Settling", "warn", "The cart centres itself and stills the pole for the next trial. Keep clear."],
+  resting: ["Resting the motor", "busy", "The next trial starts by itself. Keep clear."],
+  trial: ["Armed", "good", "The policy drives the motor. To stop it, press Ctrl-C where the run was started."],
+  done: ["Finished", "quiet", "No run is active. This page follows the next one."],
+  interrupted: ["Interrupted", "quiet", "No run is active. This page follows the next one."],
+  fault: ["Stopped by a fault", "bad", ""],
+};
+const PLOT_EVERY_MS = 250; // plots cost far more than the drawing, and share a computer with the loop
+
+const liveView = {
+  trialId: null, nextTick: 0, series: null, limits: null, move: null, plottedAt: 0, plottedTick: null,
+
+  pause: () => 100,
+  isEmpty: () => false,
+  enter() { this.trialId = null; },
+
+  load() {
+    return ask("live", this.trialId ? { trial: this.trialId, from_tick: this.nextTick } : {});
+  },
+
+  render(data) {
+    const { campaign, trial } = data;
+    this.showSafety(campaign);
+    this.showCampaign(data);
+    if (data.limits) this.start(data.limits, data.series);
+    else if (trial) for (const name in this.series) this.series[name].push(...data.series[name]);
+    this.trialId = trial?.id;
+    this.nextTick = data.next_tick;
+    fill($("#live-title"),
+      element("h2", {}, trial ? `Trial ${trial.id} · ${trial.policy}` : "No trial has started"),
+      trial && outcomeBadge(trial.outcome), sourceBadge(campaign.virtual ? "virtual" : "physical"));
+    for (const node of [$("#live-drawing"), $("#live-readout"), $("#live-plot").parentNode]) node.hidden = !trial;
+    if (trial) this.showTicks(campaign);
+  },
+
+  start(limits, series) {
+    Object.assign(this, { limits, series, plottedAt: 0, plottedTick: null, move: drawRig($("#live-drawing"), limits) });
+  },
+
+  showSafety(campaign) {
+    let [title, tone, text] = SAFETY[campaign.state] ?? [campaign.state, "busy", ""];
+    if (campaign.stop_reason) text = `${sentence(campaign.stop_reason)} ${text}`;
+    if (campaign.cut_off) {
+      [title, tone] = ["No signal from the controller", "bad"];
+      text = `It last wrote at ${clock(campaign.updated_at)}, and did not say how the run ended.`
+        + (campaign.virtual ? "" : " Make sure that the motor is off.");
+    }
+    $("#safety").className = `card verdict ${tone}`;
+    fill($("#safety h1"), title);
+    fill($("#safety p"), text);
+  },
+
+  showCampaign({ campaign, finished, successes, recent, events }) {
+    const tally = recent.map(({ id, outcome }) => {
+      const { label, tone, mark } = outcomeOf(outcome === "running" && !campaign.alive ? "unfinished" : outcome);
+      return element("a", { href: `#trial/${id}`, className: tone, title: `Trial ${id}: ${label}` }, mark);
+    });
+    fill($("#live-campaign"),
+      element("h2", {}, `Campaign ${campaign.id}${campaign.note ? ` · ${campaign.note}` : ""}`),
+      muted(`${successes} of ${counted(finished, "trial")} succeeded · started ${clock(campaign.started_at)}`),
+      element("div", { className: "tally" }, ...tally));
+    fill($("#live-events"), ...events.map((event) =>
+      element("li", {}, muted(clock(event.happened_at).slice(11)), element("span", {}, sentence(event.message)))));
+  },
+
+  showTicks(campaign) {
+    const { series, limits } = this, row = series.time_s.length - 1;
+    const worst = quantile(series.latency_ms, 1), budget = limits.budget_ms;
+    const tone = worst == null ? "" : worst > budget ? "bad" : "good";
+    this.move(series, row);
+    fillReadout($("#live-readout"), [...stateFigures(series, row), ["Worst latency", number(worst, 2, " ms"), tone]]);
+    if (this.plottedTick === this.nextTick || performance.now() - this.plottedAt < PLOT_EVERY_MS) return;
+
+    const title = campaign.lock_step ? "Latency: not measured in lock step" : `Latency (ms), against the ${budget} ms budget`;
+    const top = Math.max(budget, worst ?? 0) * 1.2;
+    const { traces, layout } = timeStack(series, limits, { title, range: [-0.05 * top, top] }, 580);
+    traces.push(lineTrace(series.time_s, series.latency_ms, { yaxis: "y4" }));
+    layout.shapes.push(limitLine("y4", budget));
+    draw($("#live-plot"), traces, layout, { staticPlot: true });
+    Object.assign(this, { plottedAt: performance.now(), plottedTick: this.nextTick });
+  },
+};

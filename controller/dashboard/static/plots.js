@@ -1,0 +1,88 @@
+// The look of every plot, and the stack of time plots that Live and a replay share.
+"use strict";
+
+const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+const POLICY_COLORS = ["#3b7ae8", "#e8833a", "#12a08c", "#c956a4", "#8a6be0", "#a39016", "#d65555", "#6b7f95"];
+const policyColor = (id) => POLICY_COLORS[(id - 1) % POLICY_COLORS.length];
+
+/** plotly reads tags in labels. This makes a name plain text, and short enough for a label. */
+function plotText(text, most = 28) {
+  const short = text.length > most ? `…${text.slice(1 - most)}` : text;
+  return short.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
+}
+
+function axis(options) {
+  return { gridcolor: color("line"), zeroline: false, fixedrange: true, ...options };
+}
+
+function heading(text, x, y) {
+  const font = { size: 12, color: color("text"), weight: 600 };
+  return { text, x, y, font, xref: "paper", yref: "paper", xanchor: "left", yanchor: "bottom", showarrow: false };
+}
+
+/** A dashed line across a plot, at `y` on the axis `yref`. */
+function limitLine(yref, y) {
+  const line = { color: color("bad"), width: 1, dash: "dot" };
+  return { type: "line", xref: "paper", x0: 0, x1: 1, yref, y0: y, y1: y, line };
+}
+
+function draw(node, traces, layout, config = {}) {
+  node.style.height = `${layout.height}px`;
+  return Plotly.react(node, traces, {
+    font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: color("muted") },
+    hoverlabel: { bgcolor: color("card"), bordercolor: color("line"), font: { color: color("text") } },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    showlegend: false,
+    ...layout,
+  }, { responsive: true, displayModeBar: false, showTips: false, ...config });
+}
+
+/** Replace the handler of a plot's event. */
+function listen(node, event, handler) {
+  node.removeAllListeners(event);
+  node.on(event, handler);
+}
+
+/** A line through the points. It breaks where an angle wraps, if `wraps`. */
+function lineTrace(times, values, { wraps = false, ...options }) {
+  const x = [], y = [];
+  values.forEach((value, row) => {
+    if (wraps && Math.abs(value - values[row - 1]) > 180) { x.push(null); y.push(null); }
+    x.push(times[row]);
+    y.push(value);
+  });
+  return { x, y, mode: "lines", line: { color: color("accent"), width: 1.7 }, showlegend: false, ...options };
+}
+
+const STACK_MARGIN = { l: 44, r: 12, t: 30, b: 38 };
+
+/** Angle, position and command over one time axis, and below them the panel `last` on y4. */
+function timeStack(series, limits, last, height) {
+  const { time_s: times } = series, track = limits.half_track_mm, duty = limits.duty_percent;
+  const panels = [
+    { title: "Angle from upright (°)", domain: [0.72, 1], range: [-190, 190], tickvals: [-180, -90, 0, 90, 180] },
+    { title: "Position (mm), between the track ends", domain: [0.46, 0.655], range: [-1.12 * track, 1.12 * track] },
+    { title: "Command (% duty), between its limits", domain: [0.22, 0.395], range: [-1.15 * duty, 1.15 * duty] },
+    { domain: [0, 0.155], ...last },
+  ];
+  const traces = [
+    lineTrace(times, series.angle_deg, { wraps: true, name: "Measured", hovertemplate: "%{y:.1f}°<extra></extra>" }),
+    lineTrace(times, series.position_mm, { yaxis: "y2", hovertemplate: "%{y:.1f} mm<extra></extra>" }),
+    lineTrace(times, series.duty_percent, { yaxis: "y3", hovertemplate: "%{y:.1f}%<extra></extra>" }),
+  ];
+  const upright = {
+    type: "rect", xref: "paper", x0: 0, x1: 1, yref: "y", y0: -limits.upright_deg, y1: limits.upright_deg,
+    fillcolor: color("good"), opacity: 0.16, line: { width: 0 }, layer: "below",
+  };
+  const layout = {
+    height,
+    margin: { ...STACK_MARGIN, autoexpand: false },
+    xaxis: axis({ title: { text: "Time (s)", standoff: 4 }, anchor: "y4", range: [0, limits.trial_s], hoverformat: ".2f" }),
+    annotations: panels.map(({ title, domain }) => heading(title, 0, domain[1])),
+    shapes: [upright, ...[-1, 1].flatMap((side) => [limitLine("y2", side * track), limitLine("y3", side * duty)])],
+  };
+  panels.forEach(({ title, ...options }, index) => { layout[`yaxis${index ? index + 1 : ""}`] = axis(options); });
+  return { traces, layout };
+}

@@ -1,0 +1,180 @@
+// One trial: why did it end as it did?
+"use strict";
+
+const trialView = {
+  data: null, move: null, timeS: 0, frame: null,
+
+  pause: (data) => (data.trial?.outcome === "running" ? 1000 : null),
+  load: (id) => ask(`trials/${/^\d{1,15}$/.test(id) ? Number(id) : 0}`),
+  isEmpty: () => false,
+  enter() { this.timeS = 0; },
+  leave() { this.setPlaying(false); },
+
+  render(data) {
+    this.data = data;
+    this.move = drawRig($("#trial-drawing"), data.limits);
+    const rows = data.series.time_s.length;
+    Object.assign($("#scrubber"), {
+      max: Math.max(rows - 1, 0), disabled: !rows, oninput: (event) => this.jump(data.series.time_s[event.target.value]),
+    });
+    Object.assign($("#play"), { disabled: !rows, onclick: () => this.setPlaying(!this.frame) });
+    this.showSummary(data);
+    this.showEvents(data);
+    this.showModelSummary(data);
+    this.drawStack(data);
+    this.drawLatency(data);
+    this.seek(this.timeS);
+  },
+
+  showSummary({ trial, story, findings }) {
+    $("#trial-verdict").className = `card verdict ${outcomeOf(trial.outcome).tone}`;
+    fill($("#trial-title"), element("h1", {}, `Trial ${trial.id} · ${trial.policy}`),
+      outcomeBadge(trial.outcome), sourceBadge(trial.source),
+      muted([clock(trial.started_at), trial.note].filter(Boolean).join(" · ")));
+    fill($("#trial-story"), story);
+    fill($("#trial-findings"), ...findings.map((text) =>
+      element("li", {}, ...text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part)))));
+    const step = (id, text) => id && canReplay(id) && element("a", { className: "button", href: `#trial/${id}` }, text);
+    fill($("#trial-links"), step(trial.previous, "← Previous"), step(trial.next, "Next →"),
+      !REPORT && element("a", { className: "button", href: `ticks.csv?id=${trial.id}`, download: "" }, "Ticks (CSV)"));
+    fillReadout($("#trial-figures"), [
+      ["Reward", number(trial.reward, 0), "", HINTS.reward],
+      ["Upright at", number(trial.upright_s, 2, " s"), "", HINTS.upright],
+      ["Jitter", percent(trial.jitter, 1), "", HINTS.jitter],
+      ["Saturated", percent(trial.saturation), "", HINTS.saturation],
+      ["Track to spare", number(trial.track_margin_m, 0, " mm", 1000), "", "The cart's nearest approach to a stop"],
+      ["Missed ticks", number(trial.missed_ticks, 0), trial.missed_ticks ? "warn" : ""],
+      ["Rate", number(trial.rate_hz, 1, " Hz")],
+    ]);
+  },
+
+  timeLink(timeS) {
+    return element("button", { className: "link", onclick: () => this.jump(timeS) }, number(timeS, 2, " s"));
+  },
+
+  showEvents({ events }) {
+    const items = events.map(({ time_s, happened_at, message }) => element("li", {},
+      time_s == null ? muted(clock(happened_at).slice(11)) : this.timeLink(time_s), element("span", {}, sentence(message))));
+    $("#trial-events").replaceChildren(...(items.length ? items : [element("li", {}, muted("None was logged."))]));
+  },
+
+  /** The time of each point of a predicted window. */
+  timesOf(window) {
+    return this.data.series.time_s.slice(window.first_row, window.first_row + window.angle_deg.length);
+  },
+
+  showModelSummary({ windows, window_s }) {
+    if (!windows.length) return $("#model-summary").replaceChildren("Too few ticks were logged for a prediction.");
+    const size = (window) => Math.abs(window.angle_error_deg);
+    const worst = windows.reduce((a, b) => (size(b) > size(a) ? b : a));
+    const millimetres = quantile(windows.map((window) => Math.abs(window.position_error_mm)), 0.5);
+    $("#model-summary").replaceChildren(
+      `Every ${window_s} s the simulator starts from the measured state and replays the commands. It ends a median `
+      + `${number(quantile(windows.map(size), 0.5), 1, "°")} and ${number(millimetres, 1, " mm")} off. Model and rig part `
+      + `most, by ${number(size(worst), 1, "°")}, at `, this.timeLink(this.timesOf(worst).at(-1)),
+      ". Click a plot to go to that moment, drag to zoom, and double-click to zoom out.");
+  },
+
+  predictionTraces({ windows }) {
+    const joined = (name, options) => {
+      const pieces = windows.map((window) => lineTrace(this.timesOf(window), window[name], options));
+      return {
+        x: pieces.flatMap(({ x }) => [...x, null]), y: pieces.flatMap(({ y }) => [...y, null]), mode: "lines", name: "Simulator",
+        legendgroup: "model", hoverinfo: "skip", line: { color: color("model"), width: 1.3 }, ...options,
+      };
+    };
+    const spans = windows.map((window) => this.timesOf(window));
+    return [joined("angle_deg", { wraps: true }), joined("position_mm", { yaxis: "y2", showlegend: false }), {
+      type: "bar", yaxis: "y4", showlegend: false, marker: { color: color("model") }, hoverinfo: "skip",
+      x: spans.map((times) => (times[0] + times.at(-1)) / 2), width: spans.map((times) => 0.85 * (times.at(-1) - times[0])),
+      y: windows.map((window) => Math.abs(window.angle_error_deg)),
+    }];
+  },
+
+  drawStack(data) {
+    const { series, limits, events, trial } = data, node = $("#trial-plot");
+    const worst = Math.max(2, ...data.windows.map((window) => Math.abs(window.angle_error_deg)));
+    const last = { title: `Simulator's angle error after ${data.window_s} s (°)`, range: [0, 1.1 * worst] };
+    const { traces, layout } = timeStack(series, limits, last, 640);
+    traces[0].showlegend = true;
+    for (const measured of traces.slice(0, 2)) measured.line.width = 3.4; // the prediction lies on top
+    traces.push(...this.predictionTraces(data), {
+      x: series.time_s, y: series.sensed_deg, name: "Raw sensor", mode: "markers", visible: "legendonly",
+      marker: { color: color("text"), size: 3 }, hoverinfo: "skip",
+    });
+    const marked = new Set(events.map(({ time_s }) => time_s).filter((time) => time != null));
+    for (const x of [...marked].slice(-30)) {
+      layout.shapes.push({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: color("warn"), width: 1, dash: "dash" } });
+    }
+    layout.xaxis.fixedrange = false;
+    if (trial.outcome !== "running") layout.xaxis.range[1] = Math.max(1, 1.01 * (series.time_s.at(-1) ?? 0));
+    draw(node, traces, {
+      ...layout, uirevision: trial.id, hovermode: "x", hoversubplots: "axis", showlegend: true,
+      legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
+    }, { doubleClick: "reset" });
+    listen(node, "plotly_click", ({ points }) => this.jump(points[0].x));
+    listen(node, "plotly_afterplot", () => this.placeCursor());
+  },
+
+  drawLatency({ series, limits }) {
+    const node = $("#latency-plot"), values = series.latency_ms.filter((value) => value != null);
+    node.hidden = !values.length;
+    if (!values.length) return fill($("#latency-summary"), "Not measured: a trial in lock step does not run in real time.");
+    const [median, high, worst] = [0.5, 0.99, 1].map((share) => number(quantile(values, share), 2));
+    const top = Math.max(0.1, 1.1 * quantile(values, 1));
+    const late = values.filter((value) => value > limits.budget_ms).length;
+    fill($("#latency-summary"),
+      `Median ${median} ms, 99th percentile ${high} ms, worst ${worst} ms. Over the ${limits.budget_ms} ms budget: ${counted(late, "tick")}.`);
+    draw(node, [{
+      type: "histogram", x: values, xbins: { start: 0, size: top / 60 }, marker: { color: color("accent") }, hovertemplate: "%{x:.2f} ms: %{y} ticks<extra></extra>",
+    }], {
+      height: 140, margin: { l: 48, r: 10, t: 8, b: 24 }, bargap: 0.05,
+      xaxis: axis({ ticksuffix: " ms", range: [0, top], nticks: 6 }),
+      yaxis: axis({ title: { text: "Ticks" }, type: "log", range: [-0.4, Math.log10(values.length) + 0.1], dtick: 1 }),
+    });
+  },
+
+  jump(timeS) {
+    this.setPlaying(false);
+    this.seek(timeS);
+  },
+
+  seek(timeS) {
+    const { series, windows } = this.data;
+    const row = Math.max(series.time_s.findLastIndex((time) => time <= timeS + 1e-6), 0);
+    const window = windows.findLast(({ first_row }) => first_row < row), step = row - window?.first_row;
+    this.timeS = timeS;
+    this.move(series, row, window && { angle: window.angle_deg[step], position: window.position_mm[step] });
+    $("#scrubber").value = row;
+    fillReadout($("#trial-readout"), stateFigures(series, row));
+    this.placeCursor();
+  },
+
+  /** The cursor is an element over the plot, because redrawing the plot for each frame is slow. */
+  placeCursor() {
+    const node = $("#trial-plot"), [from, to] = node.layout.xaxis.range, { l, r, t, b } = STACK_MARGIN;
+    const share = (this.timeS - from) / (to - from);
+    $("#cursor").hidden = share < 0 || share > 1;
+    Object.assign($("#cursor").style, {
+      top: `${t}px`, bottom: `${b}px`, transform: `translateX(${l + share * (node.clientWidth - l - r)}px)`,
+    });
+  },
+
+  setPlaying(playing) {
+    cancelAnimationFrame(this.frame);
+    this.frame = null;
+    fill($("#play"), playing ? "Pause" : "Play");
+    if (!playing) return;
+    const endS = () => this.data.series.time_s.at(-1);
+    if (this.timeS >= endS()) this.timeS = 0;
+    let before = performance.now();
+    const step = () => {
+      const now = performance.now();
+      this.seek(Math.min(this.timeS + $("#speed").value * (now - before) / 1000, endS()));
+      before = now;
+      if (this.timeS < endS()) this.frame = requestAnimationFrame(step);
+      else this.setPlaying(false);
+    };
+    this.frame = requestAnimationFrame(step);
+  },
+};

@@ -1,0 +1,112 @@
+"""Trial logs for the dashboard's tests, filled with simulated trials through the log's writer."""
+
+from dataclasses import asdict
+from functools import cache
+
+import numpy as np
+from classical_trials import simulate
+
+from controller.classical import ClassicalPolicy
+from controller.log_writer import LogWriter, Tick
+from controller.store import prepare_log
+from sim import default_rig
+from sim.trial import TICK_S, score_trial
+
+LATENCY_S = 0.0004
+CENTRE_COUNT = 700
+
+
+@cache
+def simulated_ticks(weak=False):
+    """A classical swing-up on the default rig or, if `weak`, on one with a third of its force."""
+    rig = default_rig()
+    force_n = rig.motor.force_n / 3 if weak else rig.motor.force_n
+    true = rig.with_values(
+        {"motor.force_n": force_n, "motor.delay_s": rig.motor.delay_s + LATENCY_S}
+    )
+    ticks, held = [], 0
+    for step in simulate(rig, true):
+        time_s, (angle, position) = len(ticks) * TICK_S, step.counts
+        command = round(step.duty * rig.profile.full_duty_counts)
+        frame = (len(ticks), time_s, time_s, angle, position + CENTRE_COUNT)
+        ticks.append(Tick(*frame, *step.estimate[:4], step.duty, command, held, LATENCY_S))
+        held = command
+    return tuple(ticks)
+
+
+class LogMaker(LogWriter):
+    """A writer that adds whole trials."""
+
+    def __init__(self, path):
+        prepare_log(path)
+        super().__init__(path)
+        self.rig = default_rig()
+        self.rig_toml = self.rig.to_toml()
+        self.sha256 = ClassicalPolicy(self.rig).sha256
+
+    def campaign(self, note="", virtual=True, lock_step=False):
+        self.start_campaign(note, "port", virtual, "analytic" if virtual else None, lock_step)
+        self.commit()
+
+    def begin(self, policy="classical", sha256=None):
+        identity = (policy, sha256 or self.sha256, self.rig_toml)
+        self.add_policy(*identity, b"")
+        self.start_trial(*identity, self.rig.sensors.hanging_count, CENTRE_COUNT)
+        self.set_state("trial")
+
+    def end(self, ticks, outcome=None, reason=None, **figures):
+        """End the trial, as the score has it unless `outcome` says that something stopped it."""
+        columns = [
+            [getattr(tick, name) for tick in ticks] for name in ("position_m", "angle_rad", "duty")
+        ]
+        score = score_trial(
+            *map(np.array, columns),
+            stopped=outcome is not None,
+            half_track_m=self.rig.cart.track_length_m / 2,
+            max_duty=self.rig.motor.max_duty,
+        )
+        timing = {
+            "ticks": len(ticks),
+            "missed_ticks": 0,
+            "rate_hz": 100.0,
+            "latency_p99_s": LATENCY_S,
+        }
+        outcome = outcome or ("success" if score.success else "failure")
+        self.end_trial(outcome, reason, asdict(score) | timing | figures)
+        self.commit()
+
+    def trial(self, ticks, policy="classical", outcome=None, reason=None, sha256=None, **figures):
+        self.begin(policy, sha256)
+        self.add_ticks(ticks)
+        if reason and ticks:
+            self.add_event(outcome, reason, ticks[-1].tick)
+        self.end(ticks, outcome, reason, **figures)
+
+    def finish(self, state="done", reason=None):
+        self.set_state(state, reason)
+        self.commit()
+
+
+MARKUP = '<img src="x" onerror="document.title=1"></script><b>bold</b>'
+FORMULA = '=HYPERLINK("x")'
+
+
+def make_mixed_log(path):
+    """Trials 1 to 8 are virtual. Trials 9 to 12 only claim to be physical, to test the labels."""
+    good, weak = simulated_ticks(), simulated_ticks(weak=True)
+    log = LogMaker(path)
+    log.campaign("new belt, größer")
+    for _ in range(3):
+        log.trial(good)
+        log.trial(weak, "weak.onnx")
+    log.trial(good[:150], "weak.onnx", "stopped", "the cart neared the track's end")
+    log.trial(good[:80], outcome="interrupted", reason="Ctrl-C")
+    log.finish("interrupted")
+    log.campaign(FORMULA + MARKUP, virtual=False)
+    log.trial(weak)
+    log.trial(good, MARKUP)
+    log.trial((), MARKUP, "fault", "no frame came")
+    log.trial(good)
+    log.finish()
+    log.close()
+    return path
