@@ -8,7 +8,8 @@ from controller.connection import Report
 from controller.drive import Drive, halt
 from controller.homing import despite_hiccups, home
 from controller.journal import Journal
-from controller.settling import Rest, settle
+from controller.settling import settle
+from controller.trial import Trial
 from sim.errors import SafetyStop
 from sim.observation import wrap_angle
 from sim.rig import Rig
@@ -70,7 +71,7 @@ class Bench:
         while not self._drive.braked:
             despite_hiccups(lambda: halt(self._drive))
 
-    def prepare(self) -> Rest:
+    def prepare(self) -> None:
         """Bring the rig to a trial's start."""
         drive = self._drive
         drive.max_duty = self._rig.motor.max_duty
@@ -81,7 +82,10 @@ class Bench:
             self.rest = settle(drive, self.track, self._rig, self.rest.hanging_count)
             self._check_hanging()
             self._at_rest = True
-        return self.rest
+
+    def start_trial(self, rig: Rig, history: int) -> Trial:
+        """Take the first frame of a trial for a policy made for `rig`."""
+        return Trial(self._drive, self.track, rig, history, self.rest.hanging_count, self._journal)
 
     def _rest_motor(self) -> None:
         drive = self._drive

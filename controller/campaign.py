@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from controller.bench import DUTY_BUDGET, Bench
 from controller.connection import Connection, Report, connect
 from controller.interrupts import Terminated
@@ -13,6 +15,7 @@ from controller.pilot import AnyPolicy
 from controller.trial import Trial, TrialResult
 from firmware_bridge.virtual import VirtualRig
 from sim.errors import InputError, SafetyStop, SwingupError
+from sim.observation import input_names
 from sim.plants import Engine
 from sim.rig import Rig
 
@@ -77,17 +80,18 @@ class Campaign:
         )
         for policy in self.policies:
             journal.add("add_policy", *_identity(policy), policy.model)
+            policy.act(np.zeros((1, len(input_names(policy.history))), np.float32))  # warms it up
 
     def _run_trials(self, connection: Connection, journal: Journal) -> None:
         drive, rigs = connection.drive, [policy.rig for policy in self.policies]
         bench = Bench(drive, rigs, journal, self.report, self.duty_budget)
         while len(self.results) < self.trials:
             policy = self.policies[len(self.results) % len(self.policies)]
-            hanging_count = bench.prepare().hanging_count
-            identity = _identity(policy)
+            bench.prepare()
+            start = *_identity(policy), bench.rest.hanging_count, bench.track.centre_count
             bench.announce("trial")
-            trial = Trial(drive, bench.track, policy.rig, policy.history, hanging_count, journal)
-            journal.add("start_trial", *identity, hanging_count, bench.track.centre_count)
+            trial = bench.start_trial(policy.rig, policy.history)
+            journal.add("start_trial", *start)
             self._running = trial, policy.name
             trial.run(policy)
             bench.halt()

@@ -19,6 +19,7 @@ _NUDGES = 3
 _CLEAR_RESPONSE = 0.3
 _RAIL_COUNTS = 6
 _INVENTED_TICKS = 8
+_WILD_RAD = 0.15
 _TRACK_NOTE, _TRACK_REFUSAL = 0.03, 0.25
 
 _REFIT = "record and fit the rig again (`python -m calibration.record`), and train on that"
@@ -80,8 +81,9 @@ def _pole_response(frames: list[Frame], rig: Rig, encoder_direction: int) -> tup
     span = int(np.clip(rig.small_swing_period_s / TICK_S / 14, 3, 20))
     window = (span - np.abs(np.arange(-span, span + 1))) / span**2
     at_rail = np.interp(ticks, seen, np.minimum(counts, ADC_COUNTS - 1 - counts) < _RAIL_COUNTS)
-    near_rail = np.convolve(at_rail, np.ones(2 * (span + _INVENTED_TICKS) + 1), "same")
-    usable = near_rail[span:-span] == 0
+    wild = np.pad(np.abs(np.diff(angle, 2)) > _WILD_RAD, 1)
+    near_gap = np.convolve(at_rail + wild, np.ones(2 * (span + _INVENTED_TICKS) + 1), "same")
+    usable = near_gap[span:-span] == 0
     if usable.sum() < 4 * span:
         return 0.0, 0.0
 

@@ -92,7 +92,9 @@ class Drive:
                 self._hiccup("the controller stalled, and the guard braked")
         if not self.braked:
             self._hiccup("no fresh frame came in time", silent=True)
+        before = self.last.tick
         self._regain(self._now() + _FATAL_GAP_BRAKED_S)
+        self.last = self.last._replace(periods=self.last.tick - before)
         return self.last
 
     def send(self, duty: float) -> int:

@@ -16,6 +16,8 @@ _DRIFT = 0.05  # how much slower than the host's the board's clock may run
 _AHEAD_S = 0.05
 _DISTRUST_FRAMES = 50
 _WILD_FRAMES = 3
+_PAUSE_PERIODS = 20
+_HALF_WRAP_S = 2000.0
 _STEADY_FRAMES = 6
 _STEADY_S = 0.003
 _MAX_STEP_COUNTS = 1000  # per period: ten times an INI cart at full duty
@@ -108,7 +110,7 @@ class FrameStream:
         """Periods since the last frame, or 0 for a frame whose time cannot be right."""
         periods = (step_us + _TICK_US // 2) // _TICK_US
         wild = step_us < 0 or periods * TICK_S > (1 + _DRIFT) * elapsed_s + _AHEAD_S
-        if wild and not self._distrust:
+        if wild and not self._distrust and elapsed_s < _HALF_WRAP_S:
             self._wild += 1
             if self._wild < _WILD_FRAMES:
                 return 0
@@ -129,6 +131,10 @@ class FrameStream:
         return max(count, int(elapsed_s / TICK_S + 0.25))
 
     def _is_fresh(self, periods: int, now_s: float) -> bool:
+        if periods > _PAUSE_PERIODS:
+            # The driver's buffer may have overflowed, and then even its newest frame is old.
+            self._due_s += (1 - _DRIFT) * periods * TICK_S
+            return False
         due_s = self._due_s + (1 + _DRIFT) * periods * TICK_S
         age_s = now_s - due_s
         if age_s <= STALE_S:

@@ -26,6 +26,7 @@ _LEG_TICKS = 60 * RATE_HZ
 _ARRIVED_M = 0.004
 _APPROACH_S = 0.25
 _MAX_HIDDEN_TRACK = 0.1
+_OVERRUN_COUNTS = 100
 
 Result = TypeVar("Result")
 
@@ -128,7 +129,7 @@ def there_and_back(drive: Drive, leg: Callable[[int, float], Leg]) -> dict[int, 
             legs[sign] = result
         elif push_duty < drive.max_duty + 2 * _HARDER_PUSH:
             legs, push_duty = {}, push_duty + _HARDER_PUSH
-        elif result.end == "limit" or abs(drive.last.position_count) > UNHOMED_LIMIT_COUNTS - 50:
+        elif abs(drive.last.position_count) > UNHOMED_LIMIT_COUNTS - 50:
             raise _cut_short()
         else:
             raise SafetyStop(
@@ -176,7 +177,7 @@ def _measure(legs: dict[int, Leg], track_length_m: float, counts_per_m: float | 
     cut = [
         sign
         for sign, leg in legs.items()
-        if leg.end == "limit" and abs(abs(_limit_or_end(leg)) - unhomed) < 3 * LIMIT_MARGIN_COUNTS
+        if leg.end == "limit" and 0 <= abs(_limit_or_end(leg)) - unhomed < _OVERRUN_COUNTS
     ]
     hidden_m = 0.0
     if cut:

@@ -39,7 +39,7 @@ class Monitor:
         self._positions: deque[int] = deque(maxlen=_FROZEN_TICKS)
         self._disagreeing = self._frozen = self._anchor = 0
         self._angle_count: int | None = None
-        self._duty = self._stalled = self._step_counts = 0.0
+        self._duty = self._stalled = self._spin_rad_s = 0.0
 
     def check(self, frame: Frame, command: int) -> None:
         """Take in a frame and the command that answered it."""
@@ -84,8 +84,11 @@ class Monitor:
         last = count if self._angle_count is None else self._angle_count
         self._angle_count = count
         step = (count - last + turn / 2) % turn - turn / 2
-        self._step_counts += _SPIN_SMOOTHING * (step / frame.periods - self._step_counts)
-        spin_rad_s = abs(self._step_counts) / turn * math.tau / TICK_S
+        # The bound keeps one wild reading, as in the sensor's gap, from looking like a spin.
+        most = 1.5 * self.max_spin_rad_s
+        seen_rad_s = min(max(step / turn * math.tau / (frame.periods * TICK_S), -most), most)
+        self._spin_rad_s += _SPIN_SMOOTHING * (seen_rad_s - self._spin_rad_s)
+        spin_rad_s = abs(self._spin_rad_s)
         if spin_rad_s > self.max_spin_rad_s:
             raise SafetyStop(
                 f"the pole is spinning at {spin_rad_s:.0f} rad/s, far faster than a swing-up "

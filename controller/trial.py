@@ -66,6 +66,7 @@ class Trial:
         self._rows: list[tuple] = []
         self._flushed = 0
         self.stop_reason: str | None = None
+        self.at_track_end = False
         drive.max_duty = rig.motor.max_duty
         self._first = self._frame = frame = drive.frame()
         counts = frame.angle_count, frame.position_count
@@ -85,6 +86,7 @@ class Trial:
             else:
                 seen = self.senses.see(frame.angle_count, frame.position_count, frame.periods)
                 if self._must_brake(seen[0], seen[1]):
+                    self.at_track_end = True
                     self.stop_reason = (
                         f"braked for the end of the track, at {seen[0]:+.3f} m and "
                         f"{seen[1]:+.2f} m/s"

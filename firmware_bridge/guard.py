@@ -54,7 +54,10 @@ class Heartbeat:
             time.sleep(2 * FRAME_GAP_S)
 
     def unanswered(self) -> int:
-        """How many calls in a row, this one included, found no new beat from the guard."""
+        """How many calls in a row, this one included, found no new beat from the guard.
+
+        It is huge once the guard has died.
+        """
         return 0
 
     def close(self, stopped: bool) -> None:
@@ -83,6 +86,8 @@ class Guard(Heartbeat):
         beats = self._shared[_BEATS]
         self._unanswered = self._unanswered + 1 if beats == self._beats else 0
         self._beats = beats
+        if self._unanswered > 1 and self._process.poll() is not None:
+            return sys.maxsize
         return self._unanswered
 
     def close(self, stopped: bool) -> None:

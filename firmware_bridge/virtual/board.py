@@ -197,7 +197,7 @@ class VirtualBoard:
     def _update_faults(self) -> None:
         before = self._active
         self._active = {f.kind: f for f in self._faults if f.start_s <= self.time_s < f.end_s}
-        for kind, fault in self._active.items():
+        for kind, fault in list(self._active.items()):
             if before.get(kind) is fault:
                 continue
             if kind == "takeover":
@@ -208,4 +208,6 @@ class VirtualBoard:
                 self._zero_m = fault.amount
             elif kind == "reboot":
                 self._power_up(self.plant.state[0])
-                self._faults.append(Fault("noise", 1, self.time_s, _BOOT_S))
+                self._incoming = b""
+                self._active["noise"] = booting = Fault("noise", 1, self.time_s, _BOOT_S)
+                self._faults.append(booting)

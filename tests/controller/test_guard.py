@@ -1,0 +1,125 @@
+"""Real processes in real time. How fast they stop is measured in the benchmarks."""
+
+import contextlib
+import os
+import pty
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from rigging import python, running_ticks, wait_for
+
+from controller.store import TrialLog
+from firmware_bridge.virtual import VirtualRig
+from sim import save_rig
+
+ROCK = """
+import dataclasses, math, sys
+from controller.connection import connect
+from controller.homing import despite_hiccups
+from sim.boards import BOARDS
+from sim.cli import run_command
+
+def rock(drive):
+    while True:
+        drive.send(math.copysign(0.2, math.sin(drive.frame().tick / 3)))
+
+def main(_):
+    with connect(port, BOARDS["stm32"], max_duty=0.65, stop_key=True) as connection:
+        despite_hiccups(lambda: rock(connection.drive))
+
+port = sys.argv.pop()
+run_command("rock", dataclasses.make_dataclass("Options", []), main)
+"""
+
+
+@pytest.fixture(scope="module")
+def virtual(rig):
+    with VirtualRig(rig, "analytic") as virtual:
+        yield virtual
+
+
+@contextlib.contextmanager
+def rocking(virtual, *before, **options):
+    with python("-c", "\n".join([*before, ROCK]), virtual.port, **options) as process:
+        wait_for(lambda: abs(virtual.truth().command) > 1 or process.poll() is not None)
+        assert process.poll() is None, process.stderr.read()
+        yield process
+
+
+def guard_of(process):
+    (guard,) = psutil.Process(process.pid).children()
+    assert os.getpgid(guard.pid) != os.getpgid(process.pid)
+    return guard
+
+
+def drives_since(virtual, since_s):
+    return [at_s for at_s, counts in virtual.truth().commands if at_s > since_s and abs(counts) > 1]
+
+
+def test_a_frozen_controller_is_stopped_and_stays_disarmed(virtual):
+    with rocking(virtual) as process:
+        process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: virtual.truth().command == 0, 10)
+        stopped_s = virtual.time_s
+        process.send_signal(signal.SIGCONT)
+        assert process.wait(20) == 3
+        assert "frozen" in process.stderr.read()
+    assert (drives_since(virtual, stopped_s), virtual.truth().command) == ([], 0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_dead_or_frozen_guard_stops_the_controller(virtual, number):
+    with rocking(virtual) as process:
+        guard = guard_of(process)
+        guard.send_signal(number)
+        assert process.wait(20) == 3
+        assert "guard has died or is frozen" in process.stderr.read()
+    assert virtual.truth().command == 0
+    assert not guard.is_running()
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("SIGINT", 130), ("SIGTSTP", 3), ("SIGTERM", 3), ("SIGHUP", 3)]
+)
+def test_signals_stop_the_motor(virtual, name, status):
+    hearing = "import signal; signal.signal(signal.SIGHUP, signal.SIG_DFL)"  # even under nohup
+    with rocking(virtual, hearing) as process:
+        for _ in range(2):  # the second must not break into the stop
+            process.send_signal(getattr(signal, name))
+            time.sleep(0.02)
+        assert process.wait(20) == status
+    assert virtual.truth().command == 0
+
+
+def test_a_key_stops_the_motor(virtual):
+    keyboard, terminal = pty.openpty()
+    owning = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0)"
+    with rocking(virtual, owning, stdin=terminal, start_new_session=True) as process:
+        os.write(keyboard, b"q")
+        assert process.wait(20) == 130
+    assert virtual.truth().command == 0
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_a_killed_run_stops_the_motor_and_its_log_says_so(rig, tmp_path):
+    save_rig(rig, tmp_path / "rig.toml")
+    board = "-m", "firmware_bridge.virtual", "--rig", tmp_path / "rig.toml", "--fault", "noise@0+2"
+    log_path = tmp_path / "trials.db"
+    with python(*board, stdout=subprocess.PIPE) as virtual:
+        port = virtual.stdout.readline().strip()
+        run = "-m", "controller.run", "--policy", "classical", "--port", port, "--log", log_path
+        with python(*run, stdin=subprocess.PIPE) as process:
+            print("y", file=process.stdin, flush=True)
+            seen = wait_for(lambda: process.poll() is not None or running_ticks(log_path), 120)
+            process.kill()
+            assert "guard stopped the motor" in process.stderr.read()
+    with TrialLog(log_path) as log:
+        trial = log.trials()[-1]
+        assert (trial["outcome"], trial["virtual"], trial["engine"]) == ("fault", 1, None)
+        assert "killed" in trial["stop_reason"]
+        assert len(log.ticks(trial["id"])) >= seen
+        assert log.ticks(trial["id"])["latency_s"].min() > 0

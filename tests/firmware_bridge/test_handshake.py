@@ -1,0 +1,97 @@
+import pytest
+from rigging import raw_link, states
+from serial.tools.list_ports_common import ListPortInfo
+
+from firmware_bridge import handshake, port, protocol
+from firmware_bridge.stopping import stop_motor
+from sim import InputError, SafetyStop
+
+
+@pytest.mark.parametrize("fault", ["noise@0+2", "silence@0+2", "damage=0.1", "split", "takeover"])
+def test_connecting_leaves_a_stopped_board_at_10_ms(rig, fault):
+    with raw_link(rig, fault) as (virtual, link):
+        handshake.connect(link, virtual.port)
+        seen = {(state.interval_us, state.command) for state in states(link, 0.3)[1:]}
+        assert seen == {(10000, 0)}
+        assert virtual.truth().shortest_gap_s > 0.002
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("silence", "is silent"), ("noise", "is silent"), ("old-firmware", "17 bytes")],
+)
+def test_a_port_without_our_firmware_is_refused(rig, fault, cause):
+    with raw_link(rig, fault) as (virtual, link), pytest.raises(InputError, match=cause):
+        handshake.connect(link, virtual.port)
+
+
+def test_an_adapter_that_adds_16_ms_is_refused(rig):
+    with raw_link(rig) as (virtual, link):
+        handshake.connect(link, virtual.port)
+        assert handshake.check_round_trip(link) < 0.002
+        virtual.inject("latency=0.016")
+        with pytest.raises(SafetyStop, match=r"16\.\d ms.*low latency"):
+            handshake.check_round_trip(link)
+
+
+def test_the_true_rate_is_measured_and_4_percent_slow_is_refused(rig):
+    with raw_link(rig, "slow-clock=0.0139", "damage") as (virtual, link):
+        handshake.connect(link, virtual.port)
+        assert handshake.check_rate(link) == pytest.approx(98.61, abs=0.01)
+        virtual.inject("slow-clock=0.04")
+        with pytest.raises(SafetyStop, match=r"96\.0 Hz"):
+            handshake.check_rate(link)
+
+
+@pytest.mark.parametrize("fault", ["lose=0", "damage=0.2", "takeover", "silence"])
+def test_a_stop_brakes_until_the_cart_is_still_and_then_lets_go(rig, fault):
+    with raw_link(rig) as (virtual, link):
+        handshake.connect(link, virtual.port)
+        link.send(protocol.encode_motor(-4000))
+        states(link, 0.2)
+        virtual.inject(fault)
+        assert stop_motor(link) == (fault != "silence")
+        assert abs(virtual.truth().state[1]) < 0.01
+        link.clock.sleep(0.5)
+        truth = virtual.truth()
+        assert (truth.command, truth.stop_contacts) == (0, [])
+
+
+def test_a_second_program_is_refused(rig, monkeypatch):
+    monkeypatch.setattr(port, "_BUSY_WAIT_S", 0.0)
+    with raw_link(rig) as (virtual, _), pytest.raises(InputError, match="in use"):
+        port.open_port(virtual.port)
+
+
+def test_what_is_no_port_is_named(tmp_path):
+    with pytest.raises(InputError, match="does not exist"):
+        port.open_port(str(tmp_path / "absent"))
+    (tmp_path / "file").write_text("kept")
+    with pytest.raises(InputError, match="not a serial port"):
+        port.open_port(str(tmp_path / "file"))
+    assert (tmp_path / "file").read_text() == "kept"
+
+
+def test_a_pseudo_terminal_is_virtual_under_any_name(rig, tmp_path):
+    with raw_link(rig) as (virtual, _):
+        (tmp_path / "ttyUSB0").symlink_to(virtual.port)
+        assert port.is_pseudo_terminal(str(tmp_path / "ttyUSB0"))
+    assert not port.is_pseudo_terminal("/dev/ttyUSB0")
+
+
+def test_likely_ports_put_known_boards_first(monkeypatch):
+    def device(name, description, vid):
+        info = ListPortInfo(name, skip_link_detection=True)
+        info.description, info.vid = description, vid
+        return info
+
+    devices = [
+        device("a", "Modem", 1),
+        device("b", "n/a", None),
+        device("c", "Digilent Adept USB Device - Port 1", 0x403),
+    ]
+    monkeypatch.setattr(port.list_ports, "comports", lambda: devices)
+    assert port.likely_ports() == [
+        "c: Digilent Adept USB Device - Port 1 (like the zynq board)",
+        "a: Modem",
+    ]
