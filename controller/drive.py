@@ -73,7 +73,7 @@ class Drive:
         self._now = link.clock.now
         self._guard = guard
         self._interrupts = interrupts
-        self._stream = FrameStream(link, profile)
+        self.stream = FrameStream(link, profile)
         self._braking_ticks = _BRAKED_TICKS
         self._brake_sign = 1
         self._hiccups_s: deque[float] = deque(maxlen=_HICCUPS)
@@ -81,7 +81,7 @@ class Drive:
     def frame(self) -> Frame:
         """Wait for the next fresh frame."""
         self._interrupts.check()
-        self._stream.lost = 0
+        self.stream.lost = 0
         for _ in range(_SILENT_LISTENS):
             if frame := self._listen():
                 if frame.periods > MAX_PERIODS and not self.braked:
@@ -154,7 +154,7 @@ class Drive:
 
     def _listen(self) -> Frame | None:
         try:
-            return self._stream.next(_LISTEN_S)
+            return self.stream.next(_LISTEN_S)
         except OSError as error:
             raise _port_lost(error) from None
 
@@ -174,8 +174,8 @@ class Drive:
                 "Close other programs and start the run again."
             )
         self._regain(now_s + _FATAL_GAP_S)
-        if silent and self._stream.lost >= _FATAL_LOST_FRAMES:  # and not merely late
-            raise SafetyStop(f"{self._stream.lost} frames in a row were lost. Check the cable.")
+        if silent and self.stream.lost >= _FATAL_LOST_FRAMES:  # and not merely late
+            raise SafetyStop(f"{self.stream.lost} frames in a row were lost. Check the cable.")
         self._hiccups_s.append(now_s)
         if len(self._hiccups_s) == _HICCUPS and now_s - self._hiccups_s[0] < _HICCUP_WINDOW_S:
             raise SafetyStop(

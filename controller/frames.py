@@ -1,9 +1,10 @@
 """From the board's state frames to fresh readings on an unbroken count of periods."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from firmware_bridge.link import Link
-from firmware_bridge.protocol import STATE, State, decode_state
+from firmware_bridge.protocol import STATE, STATE_LAYOUT, Decoder, State, decode_state, encode
 from sim.boards import ADC_COUNTS, BoardProfile
 from sim.errors import SafetyStop
 from sim.trial import TICK_S
@@ -16,6 +17,8 @@ _DRIFT = 0.05  # how much slower than the host's the board's clock may run
 _AHEAD_S = 0.05
 _DISTRUST_FRAMES = 50
 _WILD_FRAMES = 3
+_REHEARSAL_S = 0.001
+_REHEARSAL_FRAME = encode(STATE, bytes(STATE_LAYOUT.size))
 _PAUSE_PERIODS = 20
 _HALF_WRAP_S = 2000.0
 _STEADY_FRAMES = 6
@@ -50,12 +53,16 @@ class FrameStream:
         self._tick = self._handed_tick = self._position = self._time_us = 0
         self._due_s = self._age_s = 0.0
         self._distrust = self._wild = self._steady = 0
+        self.rehearsal: Callable[[], object] | None = None  # what follows a frame, to no effect
         self.lost = 0  # the longest run of frames that never came, since this was last cleared
 
     def next(self, timeout_s: float) -> Frame | None:
         """The next fresh frame, or None after `timeout_s`."""
         link = self._link
         end_s = self._now() + timeout_s
+        if self.rehearsal:
+            self._rehearse(self.rehearsal)
+            timeout_s = max(end_s - self._now(), 1e-6)
         while timeout_s > 0:
             data = link.read(timeout_s)
             now_s = self._now()
@@ -67,6 +74,14 @@ class FrameStream:
                 return frame
             timeout_s = end_s - now_s
         return None
+
+    def _rehearse(self, rehearsal: Callable[[], object]) -> None:
+        """After 10 ms asleep the processor's caches are cold, and a tick takes several times as
+        long. So wake just before the frame is due, and go through the motions once."""
+        wait_s = self._due_s + TICK_S - _REHEARSAL_S - self._now()
+        if wait_s > 0 and not self._link.clock.wait(self._link.fd, wait_s):
+            decode_state(Decoder().feed(_REHEARSAL_FRAME)[0])
+            rehearsal()
 
     def _judge(self, state: State, count: int, now_s: float) -> Frame | None:
         """`state` is the newest of `count` frames that were read together."""

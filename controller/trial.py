@@ -74,8 +74,18 @@ class Trial:
 
     def run(self, policy: AnyPolicy) -> None:
         duty = bind(policy, self.senses.observation)
-        while self.act(duty()) and self.observe():
-            pass
+        spare = Senses(self._rig, 0, 0.0, 0.0, (0, 0))
+
+        def rehearse() -> None:
+            self._must_brake(*spare.see(0, 0, 1)[:2])
+            duty()
+
+        self._drive.stream.rehearsal = rehearse if self._timed else None
+        try:
+            while self.act(duty()) and self.observe():
+                pass
+        finally:
+            self._drive.stream.rehearsal = None
 
     def observe(self) -> bool:
         """Wait for the next frame. False once the trial is over; the cart is then braking."""

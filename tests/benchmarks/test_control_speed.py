@@ -104,21 +104,26 @@ def test_whole_tick(benchmark, rig, policy, loop, monkeypatch):
 
 def test_latency_over_the_serial_device_at_100_hz(benchmark, rig, policy, tmp_path):
     baselines = {"bare": bare_tick(policy), "research": research_tick(policy)}
-    found = {}
+    spans = {"ours": [], "bare": [], "research": []}
+
+    def run_baselines(port, latencies_s):
+        for name, tick in baselines.items():
+            run_baseline(tick, port, 1000)
+            spans[name].append(latencies_s(time.monotonic() - 9.6, time.monotonic() - 0.1))
 
     def measure():
         with timing_board(rig) as (port, latencies_s):
+            run_baselines(port, latencies_s)  # before and after ours, as the machine's speed drifts
             ends_s = []
             campaign = Campaign([policy], 2, tmp_path / "log.db")
             campaign.on_result = lambda _: ends_s.append(time.monotonic())
             campaign.run(port)
             assert [result.outcome for result in campaign.results] == ["failure"] * 2  # full length
-            found["ours"] = np.concatenate([latencies_s(end - 10, end - 0.5) for end in ends_s])
-            for name, tick in baselines.items():
-                run_baseline(tick, port, 1950)
-                found[name] = latencies_s(time.monotonic() - 19.1, time.monotonic() - 0.1)
+            spans["ours"] = [latencies_s(end_s - 10, end_s - 0.5) for end_s in ends_s]
+            run_baselines(port, latencies_s)
 
     benchmark.pedantic(measure, rounds=1)
+    found = {name: np.concatenate(parts) for name, parts in spans.items()}
     for name, latencies_s in found.items():
         median, p99, worst = 1e3 * np.nanpercentile(latencies_s, [50, 99, 100])
         missed = int(np.isnan(latencies_s).sum())
