@@ -30,9 +30,9 @@ _RELOCK_READINGS = 40
 
 Number = TypeVar("Number", float, np.ndarray)
 
-Estimate = tuple[float, float, float, float, float, float]
-"""Position, velocity, angle (wrapped), angular velocity, readings in a row not believed, and the
-pendulum length that the swings so far suggest."""
+Estimate = tuple[float, float, float, float, float, float, float, float]
+"""Position, velocity, angle (wrapped) and angular velocity; then the observer's memory: readings in
+a row not believed, the pendulum length that the swings suggest, the last count and its step."""
 
 
 class Calibration(NamedTuple):
@@ -70,7 +70,7 @@ def update_estimate(
     carries the estimate through the sensor's gap and the angles that the firmware invents there.
     Corrections that keep following gravity mean that the pole's length is off, so that adapts too.
     """
-    last_x, last_v, angle, spin, doubted, length_m = estimate
+    last_x, last_v, angle, spin, doubted, length_m, last_count, last_step = estimate
     x = position_count / cal.counts_per_m
     v = (x - last_x) / dt
     sin = math.sin(angle)
@@ -81,8 +81,11 @@ def update_estimate(
     from_rail = min(angle_count, _TOP_COUNT - angle_count)
     in_gap = from_rail < _RAIL_COUNTS and cal.counts_per_turn > _TOP_COUNT + _RAIL_COUNTS
     near_gap = from_rail < _NEAR_GAP_COUNTS
+    step = angle_count - last_count
+    invented = near_gap and step == last_step and step != 0  # the firmware repeats its last step
+    blind = in_gap or invented
     gate = _GATE_NEAR_GAP_RAD if near_gap else _GATE_RAD
-    if not in_gap and abs(error) < gate + _GATE_GROWTH_RAD * doubted:
+    if not blind and abs(error) < gate + _GATE_GROWTH_RAD * doubted:
         # After n doubted readings, the error has built up over n + 1 periods.
         angle += (1.0 if doubted else _ANGLE_GAIN) * error
         correction = min(1.0 / (doubted + 1.0), _SPIN_GAIN) * error / dt
@@ -92,12 +95,12 @@ def update_estimate(
             length_m = max(length_m, cal.pendulum_length_m / _LENGTH_RANGE)
             length_m = min(length_m, cal.pendulum_length_m * _LENGTH_RANGE)
         doubted = 0.0
-    elif not in_gap and doubted >= _RELOCK_READINGS:
+    elif not blind and doubted >= _RELOCK_READINGS:
         angle += error
         doubted = 0.0
     else:
         doubted += 1.0
-    return x, v, wrap_angle(angle), spin, doubted, length_m
+    return x, v, wrap_angle(angle), spin, doubted, length_m, angle_count, step
 
 
 def write_observation(estimate: Estimate, out: np.ndarray) -> None:
@@ -113,12 +116,12 @@ def write_observation(estimate: Estimate, out: np.ndarray) -> None:
 def observe_batch(
     estimates: np.ndarray, counts: np.ndarray, dt: float, calibrations: np.ndarray, out: np.ndarray
 ) -> None:
-    """Update `estimates` (rigs, 6) from `counts` (rigs, 2) and start each row of `out`."""
+    """Update `estimates` (rigs, 8) from `counts` (rigs, 2) and start each row of `out`."""
     for i in range(len(estimates)):
         row = estimates[i]
-        last = (row[0], row[1], row[2], row[3], row[4], row[5])
+        last = (row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7])
         estimate = update_estimate(last, counts[i, 0], counts[i, 1], dt, calibrations[i])
-        row[0], row[1], row[2], row[3], row[4], row[5] = estimate
+        row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7] = estimate
         write_observation(estimate, out[i])
 
 
@@ -137,8 +140,12 @@ class Observer:
         self._duties = self._inputs[len(STATE_INPUTS) :]
         x = position_count / calibration.counts_per_m
         angle = angle_from_count(angle_count, calibration)
-        self.estimate: Estimate = (x, 0.0, angle, 0.0, 0.0, calibration.pendulum_length_m)
-        write_observation(self.estimate, self._inputs)
+        self.assume((x, 0.0, angle, 0.0, 0.0, calibration.pendulum_length_m, angle_count, 0.0))
+
+    def assume(self, estimate: Estimate) -> None:
+        """Go on from `estimate`, as a simulated episode does that starts in mid-swing."""
+        self.estimate = estimate
+        write_observation(estimate, self._inputs)
 
     def update(self, angle_count: float, position_count: float, dt: float) -> Estimate:
         """Take in the counts read `dt` seconds after the last ones."""

@@ -1,0 +1,147 @@
+"""`python -m training.evaluate`: find out whether a policy will work before the motor moves."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from controller.policy import load_policy
+from sim.cli import print_result, run_command, say
+from sim.errors import InputError, require_extra
+from sim.files import prepare_output
+from sim.rig import Rig, load_rig
+from training.settings import Sampling
+from training.task import Decide
+from training.train import TRAINING_MODULES
+
+if TYPE_CHECKING:
+    from training.evaluation import Evaluation, Summary
+
+MAX_TRIALS = 20_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """Test a policy in simulation: on each physics engine, and on rigs unlike its own."""
+
+    policy: Path | None = None
+    """The exported file to test."""
+    checkpoint: Path | None = None
+    """Test a checkpoint's best actor instead, which allows --sampling."""
+    sampling: Sampling = "mean"
+    """A checkpoint's weights: their means, fresh samples at every step, or one per trial."""
+    rig: Path | None = None
+    """Test on this rig instead of the one inside the policy. Its sensors stay the policy's."""
+    trials: int = 30
+    """Trials on each engine."""
+    shifted_trials: int = 2000
+    """Trials over the shifted box, each on another rig."""
+    seed: int = 0
+    """Picks the starts, the noise and the shifted rigs."""
+    maps: Path | None = None
+    """The PNG of where the policy fails. Default: beside the policy, ending in -maps.png."""
+    animation: Path | None = None
+    """Save one trial as this GIF."""
+    json: bool = False
+    """Print the result as one JSON object."""
+
+
+def _check(options: Options) -> Path:
+    """Refuse options that cannot work, and return the file under test."""
+    source = options.policy or options.checkpoint
+    if source is None or (options.policy and options.checkpoint):
+        raise InputError("give either --policy FILE.onnx or --checkpoint FILE.pt.")
+    if options.policy and options.sampling != "mean":
+        raise InputError(
+            "an exported policy holds mean weights only; --sampling needs --checkpoint."
+        )
+    if not (0 < options.trials <= MAX_TRIALS and 0 < options.shifted_trials <= MAX_TRIALS):
+        raise InputError(f"--trials and --shifted-trials are from 1 to {MAX_TRIALS:,}.")
+    if options.seed < 0:
+        raise InputError("--seed cannot be negative.")
+    for path, suffix in ((options.maps, ".png"), (options.animation, ".gif")):
+        if path and path.suffix.lower() != suffix:
+            raise InputError(f"{path} must end in {suffix}.")
+    return source
+
+
+def _row(name: str, summary: "Summary") -> str:
+    def cell(value: float | None, layout: str) -> str:
+        return "-" if value is None else format(value, layout)
+
+    low, high = summary.interval
+    return (
+        f"{name:<12}{f'{summary.successes}/{summary.trials}':>11}{f'{low:.0%}-{high:.0%}':>12}"
+        f"{summary.reward:>8.0f}{cell(summary.median_upright_s, '.2f'):>11}"
+        f"{1000 * summary.track_margin_m:>11.0f}{cell(summary.jitter, '.3f'):>8}"
+        f"{summary.saturation:>11.0%}"
+    )
+
+
+def _table(evaluation: "Evaluation") -> str:
+    header = (
+        f"{'simulated':<12}  successes  95% within  reward  upright s  margin mm  jitter  saturated"
+    )
+    summaries = evaluation.engines | {"shifted box": evaluation.shifted}
+    return "\n".join([header, *(_row(name, summary) for name, summary in summaries.items())])
+
+
+def _evaluate_on_rig(
+    options: Options, source: Path, decider: Callable[[int], Decide], rig: Rig, history: int
+) -> None:
+    from training.evaluation import evaluate
+    from training.pictures import animate_trial, draw_failure_maps
+
+    actual = (
+        load_rig(options.rig).model_copy(update={"sensors": rig.sensors}) if options.rig else rig
+    )
+    maps = options.maps or source.with_name(f"{source.stem}-maps.png")
+    for path in filter(None, (maps, options.animation)):
+        prepare_output(path)
+    say(f"Testing {source} in simulation...")
+    evaluation = evaluate(
+        decider, rig, history, actual, options.trials, options.shifted_trials, options.seed
+    )
+    if "pybullet" not in evaluation.engines:
+        say("PyBullet is not installed. To test on it too, run: pip install '.[pybullet]'")
+    draw_failure_maps(evaluation.shifts, evaluation.shift_successes, maps)
+    if options.animation:
+        animate_trial(evaluation.example, actual, options.animation)
+
+    verdict, reason = evaluation.verdict()
+    values = {
+        "success_rate": evaluation.nominal.rate,
+        "shifted_success_rate": evaluation.shifted.rate,
+        "verdict": verdict,
+        "nominal": asdict(evaluation.nominal),
+        "shifted": asdict(evaluation.shifted),
+        "engines": {name: asdict(summary) for name, summary in evaluation.engines.items()},
+    }
+    text = f"{_table(evaluation)}\n\nWhere it fails: {maps}\nVerdict: {verdict}; {reason}"
+    print_result(values, text, options.json)
+
+
+def main(options: Options) -> None:
+    require_extra("training", *TRAINING_MODULES, "matplotlib", "scipy")
+    source = _check(options)
+    if options.policy:
+        policy = load_policy(source)
+        _evaluate_on_rig(options, source, lambda _: policy.act, policy.rig, policy.history)
+        return
+    from training.trainer import load_best
+
+    plan, task, actor = load_best(source)
+
+    def decider(seed: int) -> Decide:
+        return actor.decider(options.sampling, seed)
+
+    if plan.rig is not None:
+        _evaluate_on_rig(options, source, decider, plan.rig, plan.task.history)
+        return
+    reward = task.judge(decider(options.seed)).reward
+    values = {"success_rate": None, "shifted_success_rate": None, "reward": reward}
+    print_result(values, f"Mean reward on {plan.env}: {reward:.1f}", options.json)
+
+
+if __name__ == "__main__":
+    run_command("training.evaluate", Options, main)

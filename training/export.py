@@ -1,0 +1,65 @@
+"""Write an actor's mean policy as one self-contained ONNX model."""
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+
+from controller.policy import INPUT, OUTPUT, PolicyInfo
+from training.networks import CLIP_DEVIATIONS, Actor
+from training.stages import Dense
+
+_OPSET, _IR_VERSION = 17, 8  # old enough for every supported onnxruntime
+
+
+class _Chain:
+    """A graph in which each node takes the last one's output, and constants."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+
+    def then(self, operator: str, *constants: torch.Tensor | np.ndarray, **attributes: int) -> None:
+        name = f"{operator.lower()}_{len(self.nodes)}"
+        inputs = [self.nodes[-1].output[0] if self.nodes else INPUT]
+        for index, constant in enumerate(constants):
+            array = constant.detach().numpy() if isinstance(constant, torch.Tensor) else constant
+            inputs.append(f"{name}_constant_{index}")
+            self.constants.append(numpy_helper.from_array(array, inputs[-1]))
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))  # type: ignore[arg-type]
+
+
+def export_policy(actor: Actor, info: PolicyInfo) -> bytes:
+    """Raw observations (batch, inputs) go in, and bounded actions in the task's units come out."""
+    spaces, chain = actor.spaces, _Chain()
+    chain.then("Sub", actor.normaliser.mean)
+    chain.then("Div", actor.normaliser.deviation)
+    chain.then("Clip", torch.tensor(-CLIP_DEVIATIONS), torch.tensor(CLIP_DEVIATIONS))
+    for stage in actor.stages:
+        if isinstance(stage, Dense):
+            chain.then("Gemm", stage.linear.weight, stage.linear.bias, transB=1)
+            if stage.tanh:
+                chain.then("Tanh")
+    if spaces.discrete:
+        chain.then("ArgMax", axis=1, keepdims=0)
+        chain.then("Add", np.array(spaces.low[0], np.int64))
+        output = helper.make_tensor_value_info(OUTPUT, TensorProto.INT64, ["batch"])
+    else:
+        centre, scale = spaces.centre_and_scale
+        chain.then("Mul", scale)
+        chain.then("Add", centre)
+        chain.then("Max", np.array(spaces.low, np.float32))
+        chain.then("Min", np.array(spaces.high, np.float32))
+        output = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", spaces.actions])
+    chain.nodes[-1].output[0] = OUTPUT
+
+    source = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", len(spaces.inputs)])
+    model = helper.make_model(
+        helper.make_graph(chain.nodes, "policy", [source], [output], chain.constants),
+        producer_name="swingup",
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+    )
+    helper.set_model_props(model, info.to_metadata())
+    onnx.checker.check_model(model)
+    return model.SerializeToString()

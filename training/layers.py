@@ -1,0 +1,77 @@
+"""The uncertain layer and the max-SNR loss of Moure et al. (CVPR 2024), for any torch model."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class UncertainLinear(nn.Module):
+    """A linear layer whose every weight and bias is a Gaussian, with σ = softplus(β).
+
+    In training mode, each row of the input meets weights of its own. The layer draws its outputs
+    from the distribution that such weights imply, which costs one more matrix product instead of
+    a matrix per row. In evaluation mode it uses the means.
+    """
+
+    def __init__(
+        self, in_features: int, out_features: int, sigma_range: tuple[float, float] = (0.02, 0.06)
+    ) -> None:
+        super().__init__()
+        if not 0 < sigma_range[0] <= sigma_range[1]:
+            raise ValueError(f"sigma_range must be positive and ascending, not {sigma_range}")
+        self.in_features, self.out_features = in_features, out_features
+        bound = math.sqrt(2 / in_features)
+
+        def mean(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
+
+        def beta(*shape: int) -> nn.Parameter:
+            return nn.Parameter(torch.empty(shape).uniform_(*sigma_range).expm1().log())
+
+        self.weight, self.bias = mean(out_features, in_features), mean(out_features)
+        self.weight_beta, self.bias_beta = beta(out_features, in_features), beta(out_features)
+
+    @property
+    def weight_sigma(self) -> Tensor:
+        return functional.softplus(self.weight_beta)
+
+    @property
+    def bias_sigma(self) -> Tensor:
+        return functional.softplus(self.bias_beta)
+
+    def forward(self, inputs: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Map (..., in_features) to (..., out_features).
+
+        `noise`, unit normal and shaped like the output, repeats a draw. PPO needs that: with fresh
+        noise its probability ratio is not 1 even before the first gradient step.
+        """
+        mean = functional.linear(inputs, self.weight, self.bias)
+        if noise is None:
+            if not self.training:
+                return mean
+            noise = torch.randn_like(mean)
+        variance = functional.linear(inputs**2, self.weight_sigma**2, self.bias_sigma**2)
+        return mean + variance.sqrt() * noise
+
+
+def means_and_betas(model: nn.Module) -> tuple[list[Tensor], list[Tensor]]:
+    layers = [module for module in model.modules() if isinstance(module, UncertainLinear)]
+    if not layers:
+        raise ValueError("the model has no UncertainLinear layer")
+    return (
+        [mean for layer in layers for mean in (layer.weight, layer.bias)],
+        [beta for layer in layers for beta in (layer.weight_beta, layer.bias_beta)],
+    )
+
+
+def signal_to_noise(model: nn.Module) -> Tensor:
+    """|μ| / σ of every uncertain parameter in `model`, as one vector."""
+    means, betas = map(nn.utils.parameters_to_vector, means_and_betas(model))
+    return means.abs() / functional.softplus(betas)
+
+
+def snr_loss(model: nn.Module, max_snr: float = 10.0) -> Tensor:
+    """The paper's equation 6, Σ max(SNR − max_snr, 0)². Add it to a loss that is minimised."""
+    return (signal_to_noise(model) - max_snr).relu().square().sum()

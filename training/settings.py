@@ -1,0 +1,128 @@
+"""Everything that decides what a training run produces."""
+
+import hashlib
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from sim.errors import InputError
+from sim.rig import Rig
+from sim.task import TaskSettings
+
+MethodName = Literal["snr-pun", "pun", "mlp", "vib"]
+Preset = Literal["robust", "paper"]
+Sampling = Literal["mean", "fresh", "once"]
+
+MAX_ROLLOUT_ROWS = 1_000_000
+
+
+class _Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Method(_Settings):
+    """The actor, and what regularises it. Action noise is a deviation, with actions in ±1."""
+
+    name: MethodName = "snr-pun"
+    hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field(default=(64, 64), min_length=1)
+    max_snr: float = Field(default=10.0, gt=0)
+    snr_weight: float = Field(default=0.01, ge=0)
+    sigma_range: tuple[float, float] = (0.05, 0.1)
+    vib_weight: float = Field(default=1e-4, ge=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    gsde: bool = False
+    entropy: float = Field(default=0.0, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    min_action_noise: float = Field(default=0.25, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _sigmas_ascend(self) -> Self:
+        if not 0 < self.sigma_range[0] <= self.sigma_range[1] <= 10:
+            raise ValueError("sigma_range is two ascending numbers above 0 and up to 10")
+        return self
+
+    @property
+    def label(self) -> str:
+        extras = [
+            name for name in ("dropout", "gsde", "entropy", "weight_decay") if getattr(self, name)
+        ]
+        return "+".join([self.name, *extras])
+
+
+class PPOSettings(_Settings):
+    """A step is one decision in one environment. The defaults suit a rig."""
+
+    steps: int = Field(default=4_000_000, ge=1)
+    envs: int = Field(default=512, ge=1, le=16384)
+    horizon: int = Field(default=16, ge=2)
+    epochs: int = Field(default=3, ge=1)
+    minibatch: int = Field(default=1024, ge=1)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    discount: float = Field(default=0.993, gt=0, le=1)
+    gae_lambda: float = Field(default=0.7, ge=0, le=1)
+    clip: float = Field(default=0.2, gt=0)
+    max_grad_norm: float = Field(default=1.0, gt=0)
+
+    @model_validator(mode="after")
+    def _rollout_fits_in_memory(self) -> Self:
+        if self.envs * self.horizon > MAX_ROLLOUT_ROWS:
+            raise ValueError(f"envs × horizon is over the limit of {MAX_ROLLOUT_ROWS:,}")
+        return self
+
+
+_GYMNASIUM_DEFAULTS = {
+    "steps": 300_000,
+    "envs": 16,
+    "horizon": 128,
+    "epochs": 10,
+    "minibatch": 256,
+    "learning_rate": 1e-3,
+    "discount": 0.99,
+    "gae_lambda": 0.95,
+    "min_action_noise": 0.05,
+}
+
+
+class Plan(_Settings):
+    """A training run, on either a rig or a Gymnasium task. Equal plans give equal policies."""
+
+    rig: Rig | None = None
+    env: str | None = None
+    task: TaskSettings = TaskSettings()
+    method: Method = Method()
+    ppo: PPOSettings = PPOSettings()
+    seed: int = Field(default=0, ge=0, lt=2**63)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+
+def make_plan(
+    target: Rig | str,
+    method: MethodName = "snr-pun",
+    seed: int = 0,
+    preset: Preset = "robust",
+    randomize: bool = True,
+    **settings: Any,
+) -> Plan:
+    """Plan a run on a rig or a Gymnasium id. `settings` are fields of `Method` or `PPOSettings`."""
+    plan: dict[str, Any]
+    if isinstance(target, str):
+        plan, settings = {"env": target}, _GYMNASIUM_DEFAULTS | settings
+    else:
+        task = TaskSettings() if preset == "paper" else TaskSettings.robust(target, randomize)
+        plan = {"rig": target, "task": task}
+    ppo = {name: settings.pop(name) for name in PPOSettings.model_fields if name in settings}
+    plan |= {"method": {"name": method, **settings}, "ppo": ppo, "seed": seed}
+    try:
+        return Plan.model_validate(plan)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()))) from None
+
+
+def _explain(problem: Any) -> str:
+    if problem["type"] == "value_error":
+        return str(problem["ctx"]["error"])
+    name = [part for part in problem["loc"] if isinstance(part, str)][-1]
+    return f"--{name.replace('_', '-')} {problem['input']}: {problem['msg']}"

@@ -1,0 +1,150 @@
+"""`python -m training.train`: train a policy, and export its mean weights to ONNX."""
+
+from contextlib import closing
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from controller.policy import RIG_TASK
+from sim.cli import print_result, run_command, say
+from sim.errors import InputError, require_extra
+from sim.files import prepare_output, replacing
+from sim.rig import Rig, default_rig, load_rig
+from training.settings import Method, MethodName, Plan, PPOSettings, Preset, make_plan
+
+TRAINING_MODULES = ("torch", "numba", "gymnasium", "onnx", "tensorboard", "tqdm", "threadpoolctl")
+_FITTED_RIG = Path("rig.toml")
+_USABLE_SUCCESS_RATE = 0.5
+
+
+@dataclass(frozen=True)
+class Options:
+    """Train a policy with PPO and export it. Run the same command again to resume after a kill.
+
+    A setting left at None takes the default that docs/training.md lists for a rig or for --env.
+    """
+
+    rig: Path | None = None
+    """The rig to train for. Default: ./rig.toml if it exists, or else the shipped rig."""
+    env: str | None = None
+    """A Gymnasium task to train on instead, such as Pendulum-v1."""
+    method: MethodName = "snr-pun"
+    """Uncertain weights with or without the SNR limit, a plain network, or a bottleneck."""
+    seed: int = 0
+    """The same seed and settings give the same policy."""
+    out: Path = Path("snr.onnx")
+    """The policy file. Checkpoints and curves go beside it, in a folder that ends in .run."""
+    preset: Preset = "robust"
+    """`paper` drops randomisation, history and shaping."""
+    no_randomize: bool = False
+    """Train on the fitted rig alone."""
+    keep_failed: bool = False
+    """Export the policy even if it fails most trials."""
+    json: bool = False
+    """Print the result as one JSON object."""
+
+    steps: int | None = None
+    """How many decisions to learn from."""
+    hidden: tuple[int, ...] | None = None
+    """Widths of the hidden layers."""
+    max_snr: float | None = None
+    """snr-pun: the limit on |μ|/σ of every weight."""
+    snr_weight: float | None = None
+    """snr-pun: the weight of the SNR loss."""
+    sigma_range: tuple[float, float] | None = None
+    """pun and snr-pun: where each σ starts."""
+    vib_weight: float | None = None
+    """vib: the weight of the bottleneck's divergence."""
+    dropout: float | None = None
+    """The share of hidden units dropped at each step."""
+    gsde: bool = False
+    """Explore with state-dependent noise."""
+    entropy: float | None = None
+    """The weight of an entropy bonus."""
+    weight_decay: float | None = None
+    """Decoupled weight decay on the actor."""
+    min_action_noise: float | None = None
+    """The floor under exploration noise, with actions in ±1."""
+    learning_rate: float | None = None
+    """At the start; it falls linearly."""
+    envs: int | None = None
+    """Environments stepped together."""
+    horizon: int | None = None
+    """Steps of each environment per update."""
+    epochs: int | None = None
+    """Passes over each rollout."""
+    minibatch: int | None = None
+    """Rows per gradient step."""
+    discount: float | None = None
+    """Per tick."""
+
+
+def _target(options: Options) -> Rig | str:
+    if options.env not in (None, RIG_TASK):
+        if options.rig or options.no_randomize or options.preset != "robust":
+            raise InputError(
+                "--rig, --preset and --no-randomize are for a rig; drop them or --env."
+            )
+        return str(options.env)
+    if options.rig is None and not _FITTED_RIG.exists():
+        say("There is no rig.toml here, so this trains for the shipped rig (INI's cart-pole).")
+        return default_rig()
+    path = options.rig or _FITTED_RIG
+    rig = load_rig(path)
+    say(f"Training for {path}.")
+    return rig
+
+
+def _plan(options: Options) -> Plan:
+    known = Method.model_fields.keys() | PPOSettings.model_fields.keys()
+    given = {field.name: getattr(options, field.name) for field in fields(options)}
+    settings = {name: value for name, value in given.items() if name in known and value is not None}
+    randomize = not options.no_randomize
+    return make_plan(
+        _target(options), options.method, options.seed, options.preset, randomize, **settings
+    )
+
+
+def main(options: Options) -> None:
+    require_extra("training", *TRAINING_MODULES)
+    plan = _plan(options)
+    prepare_output(options.out)
+    from training.progress import Progress
+    from training.trainer import largest_snr, train
+
+    checkpoint = options.out.with_suffix(".run") / plan.fingerprint / "checkpoint.pt"
+    with closing(Progress(plan.ppo.steps, checkpoint.parent)) as progress:
+        trained = train(plan, checkpoint, progress.report)
+
+    judgement = trained.judgement
+    verdict = f"mean reward {judgement.reward:.0f}"
+    if judgement.success_rate is not None:
+        verdict = f"{judgement.success_rate:.0%} of simulated trials succeed, {verdict}"
+        if judgement.success_rate < _USABLE_SUCCESS_RATE and not options.keep_failed:
+            raise InputError(
+                f"the policy did not learn to swing this rig up ({verdict}), so {options.out} was "
+                "left alone. The motor may be too weak or slow for the pole, or the track too "
+                "short: check the rig file, raise motor.max_duty, or train for more --steps. "
+                "--keep-failed exports it anyway."
+            )
+    with replacing(options.out) as scratch:
+        scratch.write_bytes(trained.model)
+    text = (
+        f"Wrote {options.out} after {trained.steps:,} steps in {trained.seconds:.0f} s: "
+        f"{verdict}.\nCheckpoint: {checkpoint}"
+    )
+    if plan.rig is not None:
+        text += f"\nNext: python -m training.evaluate --policy {options.out}"
+    values = {
+        "steps": trained.steps,
+        "seconds": trained.seconds,
+        "seconds_to_balance": trained.seconds_to_balance,
+        "success_rate": judgement.success_rate,
+        "reward": judgement.reward,
+        "largest_snr": largest_snr(trained.actor),
+        "checkpoint": str(checkpoint),
+    }
+    print_result(values, text, options.json)
+
+
+if __name__ == "__main__":
+    run_command("training.train", Options, main)
