@@ -35,19 +35,19 @@ _SETTLING_TICKS = 500
 class _Tuning(NamedTuple):
     """Pure numbers, the same for every rig. Most multiply the cart's room, speed or push."""
 
-    track_used: float = 0.84  # of the braking boundary: the cart's room
-    closing: float = 1.2  # how fast the stopping point may near the end of that room, per lag
-    pump: float = 1.5
-    pump_sharpness: float = 0.7
-    pump_lead: float = 0.05
+    track_used: float = 0.86  # of the braking boundary: the cart's room
+    closing: float = 1.5  # how fast the stopping point may near the end of that room, per lag
+    pump: float = 1.35
+    pump_sharpness: float = 0.8
+    pump_lead: float = 0.06
     pump_centring: float = 0.03
-    swing_position: float = 2.7  # this and the next three cost the LQR alike
-    top_position: float = 1.0
-    speed: float = 3.5
-    acceleration: float = 0.27
-    top_rad: float = 0.3  # nearer than this, `top_position` holds
-    high_rad: float = 0.85  # nearer than this, a falling pole is brought back, not sent round
-    affordable: float = 4.5  # the LQR takes over once its cost to go is under this
+    swing_position: float = 3.3  # this and the next three cost the LQR alike
+    top_position: float = 1.1
+    speed: float = 2.0
+    acceleration: float = 0.33
+    top_rad: float = 0.25  # nearer than this, `top_position` holds
+    high_rad: float = 1.0  # nearer than this, a falling pole is brought back, not sent round
+    affordable: float = 7.0  # the LQR takes over once its cost to go is under this
 
 
 _TUNING = _Tuning()
