@@ -112,7 +112,8 @@ def _verdict(policies: list[Row]) -> str:
     if not rivals:
         return f"{best['policy']} is best: it succeeded in {record} trials, clear of the rest."
     rival = rivals[0]["policy"] if len(rivals) == 1 else f"{len(rivals)} others"
+    lead = "leads on reward" if best["success_low"] == others[0]["success_low"] else "leads"
     return (
-        f"{best['policy']} leads, with {record} trials successful, but these trials cannot tell "
+        f"{best['policy']} {lead}, and succeeded in {record} trials. These are too few to tell "
         f"its success rate from that of {rival}."
     )

@@ -101,11 +101,14 @@ def live(log: TrialLog, known_trial_id: int | None, from_tick: int) -> Row:
             _RECENT_EVENTS,
         ),
     }
-    if not trials:
-        return view
-    (trial,) = select_trials(log, Selection(id=trials[-1]["id"]))
-    if trial["id"] != known_trial_id:
-        view["limits"], from_tick = _limits(log.rig(trial)), 0
-    ticks = log.ticks(trial["id"], from_tick)
+    trial = select_trials(log, Selection(id=trials[-1]["id"]))[0] if trials else None
+    trial_id = trial["id"] if trial else 0
+    if trial_id != known_trial_id:
+        # Before a first trial, the newest policy's rig lets the page draw its empty plots early.
+        policies = log.query("SELECT id, id AS policy_id FROM policies ORDER BY id DESC LIMIT 1")
+        if not policies:
+            return view
+        view["limits"], from_tick = _limits(log.rig(trial or policies[0])), 0
+    ticks = log.ticks(trial_id, from_tick)
     next_tick = int(ticks["tick"][-1]) + 1 if len(ticks) else from_tick
     return view | {"trial": trial, "series": _series(ticks), "next_tick": next_tick}

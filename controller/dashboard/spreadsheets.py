@@ -17,6 +17,7 @@ _TRIAL_COLUMNS = (
     *("reward", "upright_s", "jitter", "saturation", "track_margin_m", "ticks", "missed_ticks"),
     *("rate_hz", "latency_median_s", "latency_p99_s", "latency_max_s", "note"),
 )
+_TICK_LABELS = ("format_version", "board", "virtual", "track_length_m", "track_counts", "trial")
 
 
 def _lines(rows: Iterable[Iterable[object]]) -> str:
@@ -52,13 +53,16 @@ def ticks_csv(log_path: Path, trials: list[Row]) -> Iterator[str]:
 
 
 def _tick_lines(log_path: Path, trials: list[Row]) -> Iterator[str]:
-    yield _lines([("format_version", "board", "virtual", "trial", *Tick._fields)])
+    yield _lines([(*_TICK_LABELS, *Tick._fields)])
     with TrialLog(log_path) as log:
         for trial in trials:
             ticks = log.ticks(trial["id"])
             (stored,) = log.query("SELECT centre_count FROM trials WHERE id = ?", trial["id"])
             ticks["position_count"] -= round(stored["centre_count"])
             virtual = int(trial["source"] == "virtual")
-            labels = (TICKS_FORMAT_VERSION, log.rig(trial).board, virtual, trial["id"])
+            rig = log.rig(trial)
+            track_m = rig.cart.track_length_m
+            track_counts = round(track_m * rig.sensors.position_counts_per_m, 1)
+            labels = (TICKS_FORMAT_VERSION, rig.board, virtual, track_m, track_counts, trial["id"])
             lines = _lines((*labels, *tick) for tick in ticks.tolist())
             yield lines.replace(",nan", ",")

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from pathlib import PurePath
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -45,16 +46,17 @@ def is_cut_off(campaign: Row) -> bool:
 
 
 def policy_labels(log: TrialLog) -> dict[int, str]:
-    """Each policy's name. Different policies of one name are told apart by their hashes."""
-    policies = log.query("SELECT id, name, sha256 FROM policies ORDER BY id")
-    names = Counter(policy["name"] for policy in policies)
-    files = Counter((policy["name"], policy["sha256"]) for policy in policies)
-    labels = {}
-    for policy in policies:
-        name, sha256 = policy["name"], policy["sha256"]
-        rig = f", rig {policy['id']}" if files[name, sha256] > 1 else ""
-        labels[policy["id"]] = f"{name} ({sha256[:6]}{rig})" if names[name] > 1 else name
-    return labels
+    """Each policy's shortest name that no other shares: its file's, its path, or with its hash."""
+    names = {}
+    for policy in log.query("SELECT id, name, sha256 FROM policies ORDER BY id"):
+        name, digest = policy["name"], policy["sha256"][:6]
+        short = PurePath(name).name if name.endswith(".onnx") else name
+        names[policy["id"]] = (short, name, f"{name} ({digest})")
+    uses = Counter(name for own in names.values() for name in set(own))
+    return {
+        key: next((name for name in own if uses[name] == 1), f"{own[-1]}, policy {key}")
+        for key, own in names.items()
+    }
 
 
 def select_trials(log: TrialLog, selection: Selection) -> list[Row]:

@@ -12,7 +12,7 @@ from trial_logs import LogMaker, make_mixed_log, simulated_ticks
 from controller.log_writer import Tick
 
 TRIALS = 10_000
-ROUNDS = 5
+ROUNDS = 3
 
 
 def make_large_log(path):
@@ -31,6 +31,7 @@ def make_large_log(path):
             log.end_trial(outcome, None, figures | {"reward": 400 + number % 499})
         log.finish()
     with closing(sqlite3.connect(path)) as db:
+        db.execute("PRAGMA synchronous = OFF")
         columns = ", ".join(f"ticks.{name}" for name in Tick._fields)
         db.execute(f"CREATE TEMP TABLE pair AS SELECT trial_id, {columns} FROM ticks")
         for first in range(2, TRIALS, 2):

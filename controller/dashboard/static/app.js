@@ -1,11 +1,13 @@
 // Shows the view that the address names, and keeps it up to date.
 //
 // A view has `load(argument)`, `isEmpty(data)`, `render(data)` and `pause(data)`, the milliseconds
-// until it is loaded again, or null. It may have `enter()` and `leave()`.
+// from one load to the next, or null. It may have `enter()` and `leave()`.
 "use strict";
 
 const VIEWS = { compare: compareView, trials: trialsView, trial: trialView, ...(!REPORT && { live: liveView }) };
 const RETRY_MS = 1000, WAITING_MS = 100;
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const scriptsLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 let visit = 0;
 
 function reveal(name) {
@@ -23,14 +25,17 @@ async function follow(name, argument) {
   const view = VIEWS[name], mine = ++visit;
   let shown = null, pause;
   while (mine === visit) {
+    const began = performance.now();
     try {
       const data = await view.load(argument), text = JSON.stringify(data);
+      await scriptsLoaded;
       if (mine !== visit) return;
       const empty = data.empty || view.isEmpty(data);
       complain(null);
       reveal(empty ? "welcome" : name);
       if (empty) view.enter?.();
-      else if (text !== shown || view === liveView) view.render(data);
+      else if (text !== shown || view === liveView) await view.render(data);
+      if (mine !== visit) return;
       shown = text;
       pause = REPORT ? null : empty ? WAITING_MS : view.pause(data);
       document.body.dataset.shown = empty ? "welcome" : location.hash.slice(1);
@@ -43,8 +48,8 @@ async function follow(name, argument) {
       pause = REPORT || view === trialView ? null : RETRY_MS;
     }
     if (pause == null) return;
-    do await new Promise((resolve) => setTimeout(resolve, pause));
-    while (document.hidden);
+    await sleep(began + pause - performance.now());
+    while (document.hidden) await sleep(WAITING_MS);
   }
 }
 

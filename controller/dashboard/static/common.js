@@ -65,7 +65,7 @@ function number(value, decimals, unit = "", scale = 1) {
 }
 
 const percent = (value, decimals = 0) => number(value, decimals, "%", 100);
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Local time as 2025-01-31 14:05:09, which plotly also reads. */
 function clock(unixSeconds) {

@@ -12,36 +12,38 @@ const SAFETY = {
   interrupted: ["Interrupted", "quiet", "No run is active. This page follows the next one."],
   fault: ["Stopped by a fault", "bad", ""],
 };
-const PLOT_EVERY_MS = 250; // plots cost far more than the drawing, and share a computer with the loop
+
+// Redraws the lines alone. A whole plot costs ten times more, on the computer that runs the loop.
+const LINES_ONLY = { frame: { duration: 0, redraw: false }, transition: { duration: 0 } };
 
 const liveView = {
-  trialId: null, nextTick: 0, series: null, limits: null, move: null, plottedAt: 0, plottedTick: null,
+  trialId: null, nextTick: 0, series: null, limits: null, move: null, plottedTick: null, plottedTop: null,
 
   pause: () => 100,
   isEmpty: () => false,
   enter() { this.trialId = null; },
 
   load() {
-    return ask("live", this.trialId ? { trial: this.trialId, from_tick: this.nextTick } : {});
+    return ask("live", this.trialId != null ? { trial: this.trialId, from_tick: this.nextTick } : {});
   },
 
-  render(data) {
-    const { campaign, trial } = data;
+  async render(data) {
+    const { campaign, trial, series } = data;
     this.showSafety(campaign);
     this.showCampaign(data);
-    if (data.limits) this.start(data.limits, data.series);
-    else if (trial) for (const name in this.series) this.series[name].push(...data.series[name]);
-    this.trialId = trial?.id;
+    if (data.limits) this.start(data.limits, series);
+    else for (const name in series) this.series[name].push(...series[name]);
+    this.trialId = series && (trial?.id ?? 0);
     this.nextTick = data.next_tick;
     fill($("#live-title"),
       element("h2", {}, trial ? `Trial ${trial.id} · ${trial.policy}` : "No trial has started"),
       trial && outcomeBadge(trial.outcome), sourceBadge(campaign.virtual ? "virtual" : "physical"));
-    for (const node of [$("#live-drawing"), $("#live-readout"), $("#live-plot").parentNode]) node.hidden = !trial;
-    if (trial) this.showTicks(campaign);
+    for (const node of [$("#live-drawing"), $("#live-readout"), $("#live-plot").parentNode]) node.hidden = !series;
+    if (series) await this.showTicks(campaign);
   },
 
   start(limits, series) {
-    Object.assign(this, { limits, series, plottedAt: 0, plottedTick: null, move: drawRig($("#live-drawing"), limits) });
+    Object.assign(this, { limits, series, plottedTick: null, plottedTop: null, move: drawRig($("#live-drawing"), limits) });
   },
 
   showSafety(campaign) {
@@ -70,20 +72,24 @@ const liveView = {
       element("li", {}, muted(clock(event.happened_at).slice(11)), element("span", {}, sentence(event.message)))));
   },
 
-  showTicks(campaign) {
+  async showTicks(campaign) {
     const { series, limits } = this, row = series.time_s.length - 1;
     const worst = quantile(series.latency_ms, 1), budget = limits.budget_ms;
     const tone = worst == null ? "" : worst > budget ? "bad" : "good";
     this.move(series, row);
     fillReadout($("#live-readout"), [...stateFigures(series, row), ["Worst latency", number(worst, 2, " ms"), tone]]);
-    if (this.plottedTick === this.nextTick || performance.now() - this.plottedAt < PLOT_EVERY_MS) return;
+    if (this.plottedTick === this.nextTick) return;
 
     const title = campaign.lock_step ? "Latency: not measured in lock step" : `Latency (ms), against the ${budget} ms budget`;
     const top = Math.max(budget, worst ?? 0) * 1.2;
     const { traces, layout } = timeStack(series, limits, { title, range: [-0.05 * top, top] }, 580);
     traces.push(lineTrace(series.time_s, series.latency_ms, { yaxis: "y4" }));
     layout.shapes.push(limitLine("y4", budget));
-    draw($("#live-plot"), traces, layout, { staticPlot: true });
-    Object.assign(this, { plottedAt: performance.now(), plottedTick: this.nextTick });
+    const lines = { data: traces.map(({ x, y }) => ({ x, y })) };
+    const drawn = top === this.plottedTop
+      ? Plotly.animate($("#live-plot"), lines, LINES_ONLY)
+      : draw($("#live-plot"), traces, layout, { staticPlot: true });
+    Object.assign(this, { plottedTick: this.nextTick, plottedTop: row < 1 ? null : top });
+    await drawn;
   },
 };

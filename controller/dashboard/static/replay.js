@@ -80,7 +80,7 @@ const trialView = {
       const pieces = windows.map((window) => lineTrace(this.timesOf(window), window[name], options));
       return {
         x: pieces.flatMap(({ x }) => [...x, null]), y: pieces.flatMap(({ y }) => [...y, null]), mode: "lines", name: "Simulator",
-        legendgroup: "model", hoverinfo: "skip", line: { color: color("model"), width: 1.3 }, ...options,
+        legendgroup: "model", hoverinfo: "skip", line: { color: color("model"), width: 5 }, opacity: 0.5, ...options,
       };
     };
     const spans = windows.map((window) => this.timesOf(window));
@@ -97,8 +97,8 @@ const trialView = {
     const last = { title: `Simulator's angle error after ${data.window_s} s (°)`, range: [0, 1.1 * worst] };
     const { traces, layout } = timeStack(series, limits, last, 640);
     traces[0].showlegend = true;
-    for (const measured of traces.slice(0, 2)) measured.line.width = 3.4; // the prediction lies on top
-    traces.push(...this.predictionTraces(data), {
+    traces.unshift(...this.predictionTraces(data)); // a wide band, which the measured line runs along
+    traces.push({
       x: series.time_s, y: series.sensed_deg, name: "Raw sensor", mode: "markers", visible: "legendonly",
       marker: { color: color("text"), size: 3 }, hoverinfo: "skip",
     });

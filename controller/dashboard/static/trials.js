@@ -12,7 +12,7 @@ const TRIAL_COLUMNS = [
   { key: "upright_s", title: "Upright at", show: (value) => number(value, 2, " s"), className: "number", hint: HINTS.upright },
   { key: "jitter", title: "Jitter", show: (value) => percent(value, 1), className: "number wide-only", hint: HINTS.jitter },
   { key: "latency_p99_s", title: "Latency p99", show: (value) => number(value, 2, " ms", 1000), className: "number wide-only" },
-  { key: "remark", title: "Stop reason and note", className: "text muted" },
+  { key: "remark", title: "Reason, note", className: "text remark" },
 ];
 
 const trialsView = {

@@ -1,6 +1,7 @@
 """Every view in headless Chromium. Each page also fails on a console error or outside request."""
 
 import math
+import re
 from contextlib import closing
 
 import pytest
@@ -123,8 +124,10 @@ def test_live_follows_a_run_that_starts_after_the_page_opened(browser, tmp_path)
         expect(page.locator("#welcome")).to_contain_text(f"--policy classical --log '{path}'")
         expect(page.locator("#welcome")).to_be_visible()
         with closing(LogMaker(path)) as log:
+            log.add_policy("classical", log.sha256, log.rig_toml, b"")
             log.campaign("first light")
             expect(page.locator("#live-campaign")).to_contain_text("first light")
+            expect(page.locator("#live-plot")).to_contain_text("against the 10 ms budget")
             log.begin()
             for start in (0, 100):
                 log.add_ticks(ticks[start : start + 100])
@@ -136,6 +139,10 @@ def test_live_follows_a_run_that_starts_after_the_page_opened(browser, tmp_path)
             log.finish("fault", "the board fell silent")
         expect(page.locator("#safety")).to_contain_text("Stopped by a faultThe board fell silent.")
         page.wait_for_function("() => document.querySelector('#live-plot').data[1].x.length == 201")
+
+        expect(page.locator("#live-plot .subplot.xy2 .js-line")).to_have_attribute(
+            "d", re.compile("L")
+        )
 
         server.terminate()
         expect(page.locator("#problem")).to_contain_text("The dashboard has stopped")

@@ -71,3 +71,12 @@ def test_a_long_report_keeps_replays_of_failures_and_of_the_newest(mixed_log, mo
         data = report_data(page.render_report(log, Selection()))
     assert set(data) == {"compare", "trials", *(f"trials/{n}" for n in (9, 10, 11, 12))}
     assert len(data["trials"]["rows"]) == 12
+
+
+def test_a_fit_of_the_ticks_file_finds_the_rig_that_made_them(mixed, rig, command, tmp_path):
+    (tmp_path / "ticks.csv").write_bytes(mixed.get("/ticks.csv?source=virtual&policy_id=1").data)
+    result = command("calibration.fit", "ticks.csv", "--json")
+    assert result.returncode == 0, result.stderr
+    fitted = json.loads(result.stdout)
+    assert fitted["small_swing_period_s"] == pytest.approx(rig.small_swing_period_s, rel=0.02)
+    assert fitted["top_speed_m_s"] == pytest.approx(rig.top_speed_m_s(), rel=0.05)

@@ -54,7 +54,7 @@ def test_a_policy_is_summed_up_as_by_hand(maker, client):
     ("first", "second", "verdict"),
     [
         ((5, 25), (29, 1), "b is best"),
-        ((28, 2), (26, 4), "a leads, with 28 of 30 trials successful, but"),
+        ((28, 2), (26, 4), "a leads, and succeeded in 28 of 30 trials. These are too few"),
         ((1, 0), (27, 3), "b leads"),
         ((0, 3), (0, 3), "No policy has succeeded"),
     ],
@@ -84,6 +84,14 @@ def test_a_retrained_file_of_the_same_name_is_another_policy(maker, client):
     maker.trial((), "snr.onnx", "failure", sha256="b" * 64)
     policies = client.get("/api/compare").json["sections"][0]["policies"]
     assert [policy["policy"] for policy in policies] == ["snr.onnx (aaaaaa)", "snr.onnx (bbbbbb)"]
+
+
+def test_a_policy_goes_by_its_file_name_unless_another_has_it(maker, client):
+    maker.campaign()
+    for name in ("runs/pun.onnx", "old/snr.onnx", "new/snr.onnx"):
+        maker.trial((), name)
+    labels = [row[2] for row in client.get("/api/trials").json["rows"]]
+    assert labels == ["pun.onnx", "old/snr.onnx", "new/snr.onnx"]
 
 
 @pytest.mark.parametrize(
