@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,7 @@ class Campaign:
     duty_budget: float = DUTY_BUDGET
     report: Report = _silently
     on_result: Callable[[TrialResult], None] = _silently
+    keep_ticks: bool = True  # in `results`; `on_result` always gets them
     results: list[TrialResult] = field(default_factory=list, init=False)
     _running: tuple[Trial, str] | None = field(default=None, init=False)
 
@@ -102,8 +103,11 @@ class Campaign:
     def _finish(self, cut_by: tuple[str, str] | None = None) -> None:
         assert self._running
         (trial, name), self._running = self._running, None
-        self.results.append(trial.finish(name, cut_by))
-        self.on_result(self.results[-1])
+        result = trial.finish(name, cut_by)
+        self.results.append(
+            result if self.keep_ticks else replace(result, ticks=result.ticks[:0].copy())
+        )
+        self.on_result(result)
 
 
 def _identity(policy: AnyPolicy) -> tuple[str, str, str]:

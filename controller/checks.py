@@ -78,12 +78,12 @@ def _pole_response(frames: list[Frame], rig: Rig, encoder_direction: int) -> tup
     x_m *= encoder_direction / rig.sensors.position_counts_per_m
 
     # A second difference over `span` ticks is the acceleration under a triangular window.
-    span = int(np.clip(rig.small_swing_period_s / TICK_S / 14, 3, 20))
+    span = int(np.clip(rig.small_swing_period_s / TICK_S / 16, 4, 12))
     window = (span - np.abs(np.arange(-span, span + 1))) / span**2
     at_rail = np.interp(ticks, seen, np.minimum(counts, ADC_COUNTS - 1 - counts) < _RAIL_COUNTS)
     wild = np.pad(np.abs(np.diff(angle, 2)) > _WILD_RAD, 1)
-    near_gap = np.convolve(at_rail + wild, np.ones(2 * (span + _INVENTED_TICKS) + 1), "same")
-    usable = near_gap[span:-span] == 0
+    near_gap = np.convolve(at_rail + wild, np.ones(4 * span + 2 * _INVENTED_TICKS + 1), "same")
+    usable = near_gap[2 * span : -2 * span] == 0
     if usable.sum() < 4 * span:
         return 0.0, 0.0
 
@@ -95,7 +95,9 @@ def _pole_response(frames: list[Frame], rig: Rig, encoder_direction: int) -> tup
         return second / (span * TICK_S) ** 2
 
     def fit(*terms: np.ndarray) -> np.ndarray:
-        return np.linalg.lstsq(np.column_stack(terms)[usable], acceleration(angle)[usable])[0]
+        # Smoothing both sides again keeps a noisy encoder from hiding the response.
+        sides = np.column_stack([smooth(term) for term in (acceleration(angle), *terms)])[usable]
+        return np.linalg.lstsq(sides[:, 1:], sides[:, 0])[0]
 
     by_sin, by_cos = fit(smooth(np.sin(angle)), smooth(np.cos(angle)))
     hanging_rad = math.atan2(by_cos, -by_sin) % math.tau

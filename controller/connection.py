@@ -14,7 +14,6 @@ from firmware_bridge.guard import Guard, Heartbeat
 from firmware_bridge.link import Clock, Link
 from firmware_bridge.port import is_pseudo_terminal, open_port, request_low_latency
 from firmware_bridge.processes import CONTROLLER_PRIORITY, set_priority
-from firmware_bridge.protocol import STREAM, encode_switch
 from firmware_bridge.virtual import VirtualRig
 from sim.boards import BoardProfile
 from sim.cli import say
@@ -97,15 +96,14 @@ def _ask(path: str) -> None:
 
 
 def _disarm(drive: Drive, guard: Heartbeat) -> bool:
+    """The board is left streaming: one more frame could corrupt the last command unseen."""
     stopped = False
     try:
         stopped = drive.stop()
     finally:
         guard.close(stopped)
-    with contextlib.suppress(OSError):
-        if stopped:
-            drive.link.send(encode_switch(STREAM, False))
-        else:
+    if not stopped:
+        with contextlib.suppress(OSError):
             say("WARNING: the board did not confirm the stop. Cut the motor's power.")
     return stopped
 

@@ -20,7 +20,7 @@ from sim.trial import tick_reward
 
 
 class SerialRigEnv(gymnasium.Env[np.ndarray, np.ndarray]):
-    """An episode is a trial: the action is a duty, and the reward is the paper's.
+    """An episode is a trial: the action is ±1 at the duty limit, and the reward is the paper's.
 
     The first `reset` connects, checks and homes; it asks first unless `yes`. The board sets the
     pace, so each `step` must follow the last within a period. Braking for the track's end
@@ -41,7 +41,7 @@ class SerialRigEnv(gymnasium.Env[np.ndarray, np.ndarray]):
             raise InputError(f"history is {history}, and must be 0 to {MAX_HISTORY} commands.")
         most = np.finfo(np.float32).max
         self.observation_space = gymnasium.spaces.Box(-most, most, (len(input_names(history)),))
-        self.action_space = gymnasium.spaces.Box(-rig.motor.max_duty, rig.motor.max_duty, (1,))
+        self.action_space = gymnasium.spaces.Box(-1.0, 1.0, (1,))
         self._port, self._rig, self._history = port, rig, history
         self._ask = isinstance(port, str) and not yes
         self._duty_budget = duty_budget
@@ -67,7 +67,8 @@ class SerialRigEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         with self._closing_on_error():
             # The clock starts with the first step, as an agent's first action is often slow.
             trial = self._trial = self._trial or self._bench.start_trial(self._rig, self._history)
-            going = trial.act(np.asarray(action).item()) and trial.observe()
+            duty = np.asarray(action).item() * self._rig.motor.max_duty
+            going = trial.act(duty) and trial.observe()
             observation = trial.senses.observation[0].copy()
             half_track_m = self._rig.cart.track_length_m / 2
             reward = float(tick_reward(observation[0], observation[2], half_track_m))

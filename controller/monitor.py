@@ -8,8 +8,8 @@ from sim.boards import ADC_COUNTS, BoardProfile
 from sim.errors import SafetyStop
 from sim.trial import TICK_S
 
-_ECHO_COMMANDS = 3
-_DISAGREEING_FRAMES = 9  # a damaged length byte swallows four commands, and may come twice
+_ECHO_COMMANDS = 5
+_DISAGREEING_FRAMES = 7  # a damaged length byte swallows four commands, and may come twice
 _STALL_M = 0.002
 _STALL_TICKS = 25
 _FROZEN_TICKS = 20

@@ -41,19 +41,29 @@ def main(options: Options) -> None:
         raise InputError("give a policy: --policy snr.onnx, or --policy classical.")
     policies, rig = options.load(names)
 
+    latencies_s: list[np.ndarray] = []
+
     def show(result: TrialResult) -> None:
+        latencies_s.append(result.ticks["latency_s"].astype(np.float32))
         with contextlib.suppress(OSError):  # a closed terminal must not cost the log its ending
             say(f"Trial {len(campaign.results)}/{options.trials}  {_describe(result)}")
 
     campaign = Campaign(
-        policies, options.trials, options.log, options.note, options.duty_budget, say, show
+        policies,
+        options.trials,
+        options.log,
+        options.note,
+        options.duty_budget,
+        say,
+        show,
+        keep_ticks=False,
     )
     try:
         with options.target(rig) as target:
             campaign.run(target, ask=options.must_ask, stop_key=True)
     finally:
         if campaign.results:
-            _print_summary(campaign.results, options)
+            _print_summary(campaign.results, np.concatenate(latencies_s), options)
 
 
 def _describe(result: TrialResult) -> str:
@@ -82,20 +92,21 @@ def _scores(results: Sequence[TrialResult]) -> dict[str, Any]:
     }
 
 
-def _timing(results: Sequence[TrialResult]) -> dict[str, Any]:
-    timings = [result.timing() for result in results]
-    latencies_s = np.concatenate([result.ticks["latency_s"] for result in results])
+def _timing(results: Sequence[TrialResult], latencies_s: np.ndarray) -> dict[str, Any]:
+    timings = [result.timing for result in results]
     percentiles = np.percentile(latencies_s, [50, 99, 100]) if len(latencies_s) else [np.nan] * 3
     names = ("latency_median_s", "latency_p99_s", "latency_max_s")
     return {
         "ticks": len(latencies_s),
-        "missed_ticks": sum(timing["missed_ticks"] or 0 for timing in timings),
+        "missed_ticks": sum(timing["missed_ticks"] for timing in timings),
         "rate_hz": _median([timing.get("rate_hz") for timing in timings]),
         **dict(zip(names, map(float, percentiles), strict=True)),
     }
 
 
-def _print_summary(results: Sequence[TrialResult], options: Options) -> None:
+def _print_summary(
+    results: Sequence[TrialResult], latencies_s: np.ndarray, options: Options
+) -> None:
     by_policy = {
         name: _scores([result for result in results if result.policy == name])
         for name in dict.fromkeys(result.policy for result in results)
@@ -113,7 +124,7 @@ def _print_summary(results: Sequence[TrialResult], options: Options) -> None:
                 f"{row['median_jitter']:.1%} of its limit per tick. "
             )
         lines.append(f"{line}Saturated in {row['mean_saturation']:.0%} of ticks.")
-    timing = _timing(results)
+    timing = _timing(results, latencies_s)
     if timing["rate_hz"]:
         lines.append(
             f"Latency from frame to command: median {1e3 * timing['latency_median_s']:.2f} ms, "

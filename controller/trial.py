@@ -19,30 +19,28 @@ _FLUSH_TICKS = 8
 @dataclass(frozen=True)
 class TrialResult:
     """`outcome` is success, failure, stopped (at the track's end or by a hiccup), fault or
-    interrupted. `ticks` is a record array with the fields of the log's ticks."""
+    interrupted. `timing` and the record array `ticks` have the names of the log's columns; lock
+    step gives no rate or latency."""
 
     policy: str
     outcome: str
     stop_reason: str | None
     score: Score
+    timing: dict[str, float]
     ticks: np.ndarray
 
-    def timing(self) -> dict[str, float | None]:
-        """How the loop kept time, named as in the log. Lock step has no rate or latency."""
-        ticks = self.ticks
-        periods = int(ticks["tick"][-1]) if len(ticks) else -1
-        timing: dict[str, float | None] = {
-            "ticks": len(ticks),
-            "missed_ticks": periods + 1 - len(ticks),
+
+def _timing(ticks: np.ndarray) -> dict[str, float]:
+    periods = int(ticks["tick"][-1]) if len(ticks) else -1
+    timing: dict[str, float] = {"ticks": len(ticks), "missed_ticks": periods + 1 - len(ticks)}
+    if periods > 0 and not np.isnan(latencies_s := ticks["latency_s"]).any():
+        timing |= {
+            "rate_hz": 1 / float(np.polyfit(ticks["tick"], ticks["host_time_s"], 1)[0]),
+            "latency_median_s": float(np.median(latencies_s)),
+            "latency_p99_s": float(np.percentile(latencies_s, 99)),
+            "latency_max_s": float(latencies_s.max()),
         }
-        if periods > 0 and not np.isnan(latencies_s := ticks["latency_s"]).any():
-            timing |= {
-                "rate_hz": 1 / float(np.polyfit(ticks["tick"], ticks["host_time_s"], 1)[0]),
-                "latency_median_s": float(np.median(latencies_s)),
-                "latency_p99_s": float(np.percentile(latencies_s, 99)),
-                "latency_max_s": float(latencies_s.max()),
-            }
-        return timing
+    return timing
 
 
 class Trial:
@@ -152,8 +150,8 @@ class Trial:
         else:
             last_tick = int(ticks["tick"][-1]) if len(ticks) else 0
             self._journal.add("add_event", outcome, reason, last_tick)
-        result = TrialResult(policy_name, outcome, reason, score, ticks)
-        self._journal.add("end_trial", outcome, reason, asdict(score) | result.timing())
+        result = TrialResult(policy_name, outcome, reason, score, _timing(ticks), ticks)
+        self._journal.add("end_trial", outcome, reason, asdict(score) | result.timing)
         return result
 
     def _add_ticks(self) -> None:

@@ -1,6 +1,6 @@
 """From an open port to a stopped board that streams at our rate, and measuring that link."""
 
-import statistics
+import numpy as np
 
 from firmware_bridge import protocol
 from firmware_bridge.link import Link
@@ -75,7 +75,7 @@ def check_round_trip(link: Link) -> float:
         raise SafetyStop(
             f"the board answered only {len(times_s)} of {_PINGS} pings. Try another cable."
         )
-    round_trip_s = statistics.median(times_s)
+    round_trip_s = float(np.median(times_s))
     if round_trip_s > TICK_S:
         raise SafetyStop(
             f"a round trip to the board takes {1e3 * round_trip_s:.1f} ms, more than a period. "
@@ -105,11 +105,10 @@ def check_rate(link: Link) -> float:
 
 
 def _period_s(arrivals_s: list[float]) -> float:
-    """The median over spans of a few frames: most of those hold no late or lost frame, and a span
-    averages out the milliseconds in which USB delivers."""
-    spans = [
-        (last - first) / frames
-        for frames in range(3, 9)
-        for first, last in zip(arrivals_s, arrivals_s[frames:], strict=False)
-    ]
-    return max(statistics.median(spans), 1e-6)
+    """A median over spans of several frames, which late and lost frames do not move, and which
+    averages out the whole milliseconds in which USB delivers."""
+    gaps_s = np.diff(arrivals_s)
+    periods = np.round(gaps_s / max(np.median(gaps_s), TICK_S / 4))
+    span = np.ones(8)
+    spans_s, counts = np.convolve(gaps_s, span, "valid"), np.convolve(periods, span, "valid")
+    return float(np.median(spans_s / np.maximum(counts, 1)))

@@ -1,6 +1,5 @@
 """A virtual board on a pseudo-terminal, with the real one's dangerous behaviours left in."""
 
-from firmware_bridge.virtual.faults import Fault
 from firmware_bridge.virtual.rigs import VirtualRig
 
-__all__ = ["Fault", "VirtualRig"]
+__all__ = ["VirtualRig"]

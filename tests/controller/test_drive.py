@@ -25,7 +25,7 @@ def test_commands_are_bounded_and_never_zero(duty, counts):
     assert to_command(duty, 0.65, 7200) == counts
 
 
-def test_of_200_queued_frames_none_is_answered(rig):
+def test_with_200_frames_queued_only_a_fresh_one_is_answered(rig):
     with driving(rig) as (virtual, drive):
         before = halt(drive)
         virtual.clock.sleep(2.0)

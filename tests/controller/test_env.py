@@ -33,7 +33,9 @@ def test_the_track_end_terminates_and_the_time_limit_truncates(rig, virtual):
         with pytest.raises(gymnasium.error.ResetNeeded):
             env.step(np.zeros(1))
         virtual.clock.sleep(30.0)  # a learner's update
-        rewards, terminated, info = episode(env, lambda seen: policy.act(seen[None]))
+        rewards, terminated, info = episode(
+            env, lambda seen: policy.act(seen[None]) / rig.motor.max_duty
+        )
         assert (len(rewards), terminated, info["is_success"]) == (1000, False, True)
         assert sum(rewards) > 500
     assert (virtual.truth().command, len(virtual.truth().stop_contacts)) == (0, 2)

@@ -35,7 +35,7 @@ def test_an_adapter_that_adds_16_ms_is_refused(rig):
 
 
 def test_the_true_rate_is_measured_and_4_percent_slow_is_refused(rig):
-    with raw_link(rig, "slow-clock=0.0139", "damage") as (virtual, link):
+    with raw_link(rig, "slow-clock=0.0139", "damage=0.15") as (virtual, link):
         handshake.connect(link, virtual.port)
         assert handshake.check_rate(link) == pytest.approx(98.61, abs=0.01)
         virtual.inject("slow-clock=0.04")

@@ -10,8 +10,8 @@ from firmware_bridge import handshake, protocol
 from firmware_bridge.link import Clock, Link
 from firmware_bridge.port import open_port
 from firmware_bridge.protocol import encode, encode_motor, encode_switch
-from firmware_bridge.virtual import Fault
 from firmware_bridge.virtual.board import VirtualBoard
+from firmware_bridge.virtual.faults import Fault
 from sim import InputError
 
 CONFIG = encode(protocol.SET_CONFIG, protocol.CONFIG_LAYOUT.pack(10, 0, 1055.5, 1, 0))
