@@ -15,10 +15,11 @@ from sim.observation import wrap_angle
 from sim.rig import Rig
 from sim.trial import REST_ANGLE_RAD, REST_POSITION_M, TICK_S
 
-_DAMPING_RATIO = 0.35
+_DAMPING_RATIO = 0.45
 _SPEED_SHARE = 0.7  # of the top speed
-_TRACK_SHARE = 0.65  # of the half track
+_TRACK_SHARE = 0.8  # of the half track
 _QUIET_RAD = math.radians(1.5)  # the span of a pole that needs no more damping
+_TIPPING_RAD, _TIPPING_SWING = math.radians(2), 0.2
 _QUIET_SWINGS = 0.5
 _DAMP_SWINGS = 25
 _ROUNDS = 5
@@ -70,7 +71,10 @@ class Damper:
         v_m_s = (x_m - self._track.position_m(before)) / ((frame.tick - before.tick) * TICK_S)
         if x_m * v_m_s > 0 and self._envelope.must_brake(x_m, v_m_s):
             return None
-        swing = math.sin((frame.angle_count - hanging_count) / self._counts_per_rad)
+        from_hanging_rad = (frame.angle_count - hanging_count) / self._counts_per_rad
+        # The pivot's friction can hold a well-balanced pole upright, so tip that one over.
+        upright = math.cos(from_hanging_rad) < -math.cos(_TIPPING_RAD)
+        swing = _TIPPING_SWING if upright else math.sin(from_hanging_rad)
         wanted_m_s = _clip(self._gain_m_s * swing, self._speed_m_s) - self._centring_hz * x_m
         # What the cart has fallen behind makes up for friction that the rig's file has wrong.
         self._behind_m = _clip(self._behind_m + (wanted_m_s - v_m_s) * TICK_S, 0.003)
@@ -99,15 +103,21 @@ def settle(drive: Drive, track: Track, rig: Rig, hanging_count: float, swings: i
 
     for _ in range(_ROUNDS):
         rest = despite_hiccups(one_round)
+        if not _hangs(rest.hanging_count, hanging_count, rig):
+            continue
         centred = abs(track.position_m(drive.last)) < _MARGIN * REST_POSITION_M
         if centred and rest.swing_rad < _MARGIN * REST_ANGLE_RAD:
             return rest
         if rest.swing_rad < math.pi / 4:
             hanging_count = rest.hanging_count
     raise SafetyStop(
-        f"the pole does not come to rest: it still swings by {math.degrees(rest.swing_rad):.0f}°. "
-        "Check that nothing touches or shakes it, and that the rig's file describes this rig."
+        "the pole does not come to hang still with the cart at the centre. Check that nothing "
+        "touches or shakes it, and that the rig's file describes this rig."
     )
+
+
+def _hangs(count: float, hanging_count: float, rig: Rig) -> bool:
+    return math.cos(math.tau * (count - hanging_count) / rig.sensors.angle_counts_per_turn) > 0.5
 
 
 def _damp(drive: Drive, track: Track, rig: Rig, hanging_count: float) -> None:
@@ -128,10 +138,9 @@ def _damp(drive: Drive, track: Track, rig: Rig, hanging_count: float) -> None:
             drive.send(duty)
         before = frame
         counts.append(frame.angle_count)
-        if len(counts) == quiet_ticks and abs(counts[0] - counts[-1]) < quiet_counts:
-            hangs = math.cos((frame.angle_count - hanging_count) / counts_per_rad) > 0.5
-            if hangs and max(counts) - min(counts) < quiet_counts:
-                return
+        quiet = len(counts) == quiet_ticks and max(counts) - min(counts) < quiet_counts
+        if quiet and _hangs(frame.angle_count, hanging_count, rig):
+            return
 
 
 def _watch(drive: Drive, rig: Rig, swings: int) -> Rest:

@@ -72,7 +72,7 @@ def test_another_track_is_refused(rig):
 @pytest.mark.parametrize(
     ("length_m", "friction", "force"), [(0.1, 1, 1), (0.4, 2, 0.77), (0.4, 0.4, 1.3), (1.0, 1, 1)]
 )
-def test_a_falling_pole_is_damped_to_a_trials_start_within_15_s(rig, length_m, friction, force):
+def test_an_upright_pole_is_damped_to_a_trials_start_within_15_s(rig, length_m, friction, force):
     rig = with_pole(rig, length_m)
     true = rig.with_values(
         {
@@ -84,7 +84,7 @@ def test_a_falling_pole_is_damped_to_a_trials_start_within_15_s(rig, length_m, f
     )
     with driving(true) as (virtual, drive):
         bench = bench_for(drive, rig)
-        lift(virtual, 179)
+        lift(virtual, 180)  # the pivot's friction holds it there
         start_s = virtual.time_s
         bench.halt()
         bench.prepare()

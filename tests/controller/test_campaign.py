@@ -172,7 +172,7 @@ def test_policies_take_turns_and_the_duty_budget_rests_the_motor(rig, virtual, t
     with TrialLog(tmp_path / "log.db") as log:
         assert [t["policy"] for t in log.trials()] == ["classical", "jiggle.onnx", "classical"]
         assert log.query("SELECT * FROM events WHERE kind = 'rest'")
-    assert virtual.time_s > 100  # about 60 s without rests
+    assert virtual.time_s > 100  # under 60 s without rests
 
 
 def test_a_study_goes_on_after_a_fault_and_repeats_exactly(rig):
