@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sim import compiled
+from sim.boards import ADC_COUNTS
 from sim.lone_rig import SMALLEST_DUTY
 from sim.observation import MAX_HISTORY, STATE_INPUTS, wrap_angle, write_observation
 from sim.rig import MAX_DELAY_S, Rig
@@ -49,6 +50,7 @@ class RigBatch:
         # The observer knows a pole's length only once it has swung.
         swinging = states[:, 3] != 0
         estimates[:, 5] = np.where(swinging, self.pendulums_m[kinds], self._believed_pendulum_m)
+        estimates[:, 6] = ADC_COUNTS / 2  # any last count outside the gap
         self.estimates[which] = estimates
         self.duties[which] = 0.0
         self.angle_memories[which] = NO_ANGLE_YET

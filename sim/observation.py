@@ -26,7 +26,9 @@ _LENGTH_RANGE = 1.4
 _GATE_RAD = 0.25
 _GATE_NEAR_GAP_RAD = 0.03
 _GATE_GROWTH_RAD = 0.012  # per reading in a row that was not believed
-_RELOCK_READINGS = 40
+_RELOCK_READINGS = 3
+_SMOOTH_COUNTS = 20
+_STILL_RAD_S = 1.0
 
 Number = TypeVar("Number", float, np.ndarray)
 
@@ -79,11 +81,14 @@ def update_estimate(
 
     error = wrap_angle(angle_from_count(angle_count, cal) - angle)
     from_rail = min(angle_count, _TOP_COUNT - angle_count)
-    in_gap = from_rail < _RAIL_COUNTS and cal.counts_per_turn > _TOP_COUNT + _RAIL_COUNTS
+    # An angle invented from a reading in the gap is no better than that reading.
+    lately_from_rail = min(from_rail, last_count, _TOP_COUNT - last_count)
+    in_gap = lately_from_rail < _RAIL_COUNTS and cal.counts_per_turn > _TOP_COUNT + _RAIL_COUNTS
     near_gap = from_rail < _NEAR_GAP_COUNTS
     step = angle_count - last_count
-    invented = near_gap and step == last_step and step != 0  # the firmware repeats its last step
-    blind = in_gap or invented
+    # When the firmware invents angles, it repeats its last step exactly.
+    repeated = step == last_step and (step != 0 or abs(spin) > _STILL_RAD_S)
+    blind = in_gap or (repeated and (near_gap or doubted > 0))
     gate = _GATE_NEAR_GAP_RAD if near_gap else _GATE_RAD
     if not blind and abs(error) < gate + _GATE_GROWTH_RAD * doubted:
         # After n doubted readings, the error has built up over n + 1 periods.
@@ -95,8 +100,9 @@ def update_estimate(
             length_m = max(length_m, cal.pendulum_length_m / _LENGTH_RANGE)
             length_m = min(length_m, cal.pendulum_length_m * _LENGTH_RANGE)
         doubted = 0.0
-    elif not blind and doubted >= _RELOCK_READINGS:
-        angle += error
+    elif not blind and doubted >= _RELOCK_READINGS and abs(step - last_step) < _SMOOTH_COUNTS:
+        # The readings agree with each other, so it is the estimate that is lost.
+        angle, spin = angle + error, step / (cal.counts_per_rad * dt)
         doubted = 0.0
     else:
         doubted += 1.0

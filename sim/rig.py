@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from sim.boards import BOARDS, BoardName, BoardProfile
 from sim.dynamics import GRAVITY_M_S2, Physics, motor_force_n
@@ -27,6 +34,13 @@ LogKind = Literal["swingup", "ini", "plain"]
 
 class _Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):  # pydantic would take true for 1
+            raise ValueError("must be a number, not true or false")
+        return value
 
 
 class Cart(_Section):

@@ -16,7 +16,7 @@ from sim.variation import EXTRA_DELAY_S
 _REST, _RISING, _UPRIGHT = range(3)
 _START_SHARES = (0.2, 0.6, 0.2)
 _EPISODE_SWINGS = (3.5, 1.8, 1.0)  # time limits, in periods of a small swing
-_JITTER_COST = 0.1
+_JITTER_COST = 0.3
 _EDGE_COST = 0.5
 _EDGE_FROM = 0.7  # of the way to where the controller brakes
 

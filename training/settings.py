@@ -52,7 +52,7 @@ class Method(_Settings):
 class PPOSettings(_Settings):
     """A step is one decision in one environment. The defaults suit a rig."""
 
-    steps: int = Field(default=4_000_000, ge=1)
+    steps: int = Field(default=2_500_000, ge=1)
     envs: int = Field(default=512, ge=1, le=16384)
     horizon: int = Field(default=16, ge=2)
     epochs: int = Field(default=3, ge=1)

@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from controller import load_policy
+from sim import InputError, save_rig
+from training import evaluate as evaluate_command
+from training.trials import batched_trials, engine_trials
+
+SMALL = {"trials": 2, "shifted_trials": 20, "json": True}
+
+
+def test_a_format_1_policy_swings_up_on_every_engine(command, fixtures, tmp_path):
+    result = command(
+        "training.evaluate",
+        *("--policy", fixtures / "policy-v1.onnx", "--trials", 4, "--shifted-trials", 200),
+        *("--maps", "maps.png", "--json"),
+    )
+    assert result.returncode == 0, result.stderr
+    values = json.loads(result.stdout)
+    assert list(values["engines"]) == ["analytic", "mujoco", "pybullet"]
+    assert (values["success_rate"], values["verdict"]) == (1.0, "ready")
+    assert values["shifted_success_rate"] >= 0.9
+    assert values["nominal"]["median_upright_s"] < 3
+    assert values["nominal"]["track_margin_m"] > 0.02
+    assert Image.open(tmp_path / "maps.png").size == (1200, 700)
+
+
+def test_a_policy_is_not_ready_for_a_much_weaker_rig(fixtures, rig, tmp_path, capsys):
+    save_rig(rig.with_values({"motor.force_n": 5.0}), tmp_path / "weak.toml")
+    evaluate_command.main(
+        evaluate_command.Options(
+            fixtures / "policy-v1.onnx",
+            rig=tmp_path / "weak.toml",
+            maps=tmp_path / "maps.png",
+            animation=tmp_path / "trial.gif",
+            **SMALL,
+        )
+    )
+    values = json.loads(capsys.readouterr().out)
+    assert (values["success_rate"], values["verdict"]) == (0.0, "not ready")
+    assert values["nominal"]["jitter"] is None
+    assert Image.open(tmp_path / "trial.gif").n_frames == 250
+
+
+def test_a_checkpoint_is_evaluated_by_its_samples(fixtures, tmp_path, capsys):
+    rewards = set()
+    for sampling in ("mean", "once"):
+        options = {"sampling": sampling, "maps": tmp_path / "maps.png", **SMALL}
+        evaluate_command.main(
+            evaluate_command.Options(checkpoint=fixtures / "checkpoint-v1.pt", **options)
+        )
+        rewards.add(json.loads(capsys.readouterr().out)["shifted"]["reward"])
+    assert len(rewards) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"policy": None}, "either --policy"),
+        ({"sampling": "fresh"}, "needs --checkpoint"),
+        ({"trials": 0}, "from 1"),
+    ],
+)
+def test_bad_options_are_refused(fixtures, options, message):
+    with pytest.raises(InputError, match=message):
+        evaluate_command.main(
+            evaluate_command.Options(**{"policy": fixtures / "policy-v1.onnx"} | options)
+        )
+
+
+@pytest.mark.parametrize(("duty", "longest"), [(0.6, 50), (np.nan, 0)])
+def test_a_trial_stops_where_the_controller_would_stop_it(rig, duty, longest):
+    def decide(observations):
+        return np.full(len(observations), duty)
+
+    trials = batched_trials(decide, rig, 0, [rig], 0) + engine_trials(
+        decide, rig, 0, rig, "analytic", 1, 0
+    )
+    assert all(len(trial.duties) <= longest and not trial.score.success for trial in trials)
+
+
+def test_batched_and_single_trials_score_alike(fixtures):
+    policy = load_policy(fixtures / "policy-v1.onnx")
+    arguments = policy.act, policy.rig, policy.history
+    rewards = [
+        np.median([trial.score.reward for trial in trials])
+        for trials in (
+            batched_trials(*arguments, [policy.rig] * 9, 0),
+            engine_trials(*arguments, policy.rig, "analytic", 9, 0),
+        )
+    ]
+    assert rewards[0] == pytest.approx(rewards[1], rel=0.03)

@@ -1,0 +1,106 @@
+import copy
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from training import UncertainLinear, signal_to_noise, snr_loss
+from training.fused import ClippedLoss, SnrLoss
+from training.layers import means_and_betas
+from training.optimiser import BETAS, EPSILON, FlatAdam
+from training.stages import Dense, UncertainDense
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def assert_same_with_gradients(ours, oracle, wrt):
+    torch.testing.assert_close(ours, oracle, rtol=1e-4, atol=1e-5)
+    weights = torch.randn_like(ours)
+    grads = [torch.autograd.grad(output, wrt, weights) for output in (ours, oracle)]
+    torch.testing.assert_close(*grads, rtol=1e-3, atol=1e-4)
+
+
+def test_initialisation_is_the_papers():
+    layer = UncertainLinear(50, 200, sigma_range=(0.05, 0.15))
+    assert layer.weight.abs().max().item() == pytest.approx(math.sqrt(2 / 50), rel=0.01)
+    sigma = layer.weight_sigma
+    assert (sigma.min().item(), sigma.max().item()) == pytest.approx((0.05, 0.15), rel=0.01)
+
+
+def test_drawing_outputs_equals_drawing_weights_for_every_row():
+    layer, x = UncertainLinear(6, 3, (0.1, 0.5)), torch.randn(6).expand(40_000, 6)
+    with torch.no_grad():
+        drawn = layer(x)
+        real = UncertainDense(layer, tanh=False).sample_once(len(x), torch.Generator())(x)
+    torch.testing.assert_close(drawn.mean(0), real.mean(0), atol=0.02, rtol=0)
+    torch.testing.assert_close(drawn.T.cov(), real.T.cov(), atol=0.02, rtol=0.03)
+    torch.testing.assert_close(layer.eval()(x[0]), layer.weight @ x[0] + layer.bias)
+
+
+def test_the_snr_loss_matches_hand_arithmetic():
+    layer = UncertainLinear(2, 1, (0.1, 0.1))
+    layer.weight.data, layer.bias.data = torch.tensor([[1.3, -1.2]]), torch.tensor([0.9])
+    assert snr_loss(nn.Sequential(layer)).item() == pytest.approx(3**2 + 2**2, rel=1e-4)
+    with pytest.raises(ValueError, match="no UncertainLinear"):
+        snr_loss(nn.Linear(2, 1))
+
+
+def test_the_loss_is_a_penalty_in_someone_elses_model():
+    model = nn.Sequential(UncertainLinear(2, 16, (0.01, 0.02)), nn.Tanh(), nn.Linear(16, 1))
+    optimiser = torch.optim.Adam(model.parameters(), 0.02)
+    assert signal_to_noise(model).max() > 30
+    for _ in range(300):
+        optimiser.zero_grad()
+        snr_loss(model, max_snr=5).backward()
+        optimiser.step()
+    assert signal_to_noise(model).max() < 5.5
+
+
+@pytest.mark.parametrize("tanh", [True, False])
+@pytest.mark.parametrize("outputs", [1, 7])
+def test_fused_layers_match_autograd(tanh, outputs):
+    x, noise = torch.randn(33, 5, requires_grad=True), torch.randn(33, outputs)
+    activation = torch.tanh if tanh else nn.Identity()
+    plain, uncertain = nn.Linear(5, outputs), UncertainLinear(5, outputs, (0.05, 0.8))
+    assert_same_with_gradients(
+        Dense(plain, tanh)(x), activation(plain(x)), [x, *plain.parameters()]
+    )
+    assert_same_with_gradients(
+        UncertainDense(uncertain, tanh)(x, noise),
+        activation(uncertain(x, noise)),
+        [x, *uncertain.parameters()],
+    )
+
+
+def test_the_fused_snr_loss_matches_autograd():
+    model = nn.Sequential(UncertainLinear(3, 8), UncertainLinear(8, 2))
+    means, betas = means_and_betas(model)
+    assert snr_loss(model) > 1
+    assert_same_with_gradients(SnrLoss.apply(10.0, *means, *betas), snr_loss(model), means + betas)
+
+
+def test_the_fused_clipped_loss_matches_autograd():
+    new, old, gains = torch.randn(500, requires_grad=True), torch.randn(500), torch.randn(500)
+    ratio = (new - old).exp()
+    oracle = -torch.min(ratio * gains, ratio.clamp(0.8, 1.2) * gains).mean()
+    assert_same_with_gradients(ClippedLoss.apply(new, old, gains, 0.2), oracle, [new])
+
+
+def test_flat_adam_matches_torch():
+    ours = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
+    oracle = copy.deepcopy(ours)
+    flat = FlatAdam(list(ours.parameters()), [0.1] * 4, max_norm=0.5)
+    adam = torch.optim.AdamW(oracle.parameters(), 0.01, BETAS, EPSILON, weight_decay=0.1)
+    for step in range(30):
+        x = torch.randn(16, 4)
+        for model in (ours, oracle):
+            (model(x).square().mean() * 10 ** (step % 3 - 1)).backward()
+        flat.step(0.01)
+        nn.utils.clip_grad_norm_(oracle.parameters(), 0.5)
+        adam.step()
+        adam.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), oracle.state_dict())

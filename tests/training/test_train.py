@@ -1,0 +1,136 @@
+import json
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from training_plans import tiny_plan
+
+from controller.policy import INPUT, open_session
+from sim import InputError, save_rig
+from training import train as train_command
+from training.checkpoint import load_checkpoint
+from training.ppo import Diverged
+from training.settings import make_plan
+from training.trainer import load_best, train
+
+
+class Killed(Exception):
+    pass
+
+
+def test_a_seed_decides_the_policy_and_a_killed_run_resumes_to_the_same_one(rig, tmp_path):
+    plan, checkpoint = tiny_plan(rig, steps=2048, randomize=True), tmp_path / "checkpoint.pt"
+
+    def kill_half_way(steps, figures):
+        if steps == 1024:
+            raise Killed
+
+    with pytest.raises(Killed):
+        train(plan, checkpoint, kill_half_way)
+    assert torch.load(checkpoint, weights_only=True)["ppo"]["iteration"] == 2
+    seen = {}
+    resumed = train(plan, checkpoint, seen.__setitem__)
+    whole = {}
+    assert resumed.model == train(plan, None, whole.__setitem__).model
+    assert seen == {steps: whole[steps] for steps in (1536, 2048)}
+    assert train(tiny_plan(rig, steps=512, seed=1)).model != train(tiny_plan(rig, steps=512)).model
+
+
+def test_format_1_checkpoints_resume_and_hold_their_best_actor(fixtures, tmp_path):
+    checkpoint = tmp_path / "checkpoint.pt"
+    checkpoint.write_bytes((fixtures / "checkpoint-v1.pt").read_bytes())
+    plan, _, actor = load_best(checkpoint)
+    assert (plan.method.name, plan.method.hidden) == ("snr-pun", (8, 8))
+    assert actor.stages[0].linear.weight_sigma.shape == (8, 9)
+    seen = {}
+    train(plan, checkpoint, seen.__setitem__)
+    assert list(seen) == [256]
+
+
+@pytest.mark.parametrize("keep", [0, 10, 3000])
+def test_a_damaged_checkpoint_is_refused(fixtures, tmp_path, keep):
+    (tmp_path / "cut.pt").write_bytes((fixtures / "checkpoint-v1.pt").read_bytes()[:keep])
+    with pytest.raises(InputError, match="damaged"):
+        load_checkpoint(tmp_path / "cut.pt")
+
+
+def test_a_newer_checkpoint_is_refused(tmp_path):
+    torch.save({"format_version": 2}, tmp_path / "new.pt")
+    with pytest.raises(InputError, match="Upgrade"):
+        load_checkpoint(tmp_path / "new.pt")
+
+
+def test_the_command_learns_a_discrete_task_and_writes_curves(command, tmp_path):
+    result = command("training.train", "--env", "CartPole-v1", "--steps", 24_000, "--json")
+    assert result.returncode == 0, result.stderr
+    values = json.loads(result.stdout)
+    assert values["steps"] == 24_576
+    assert values["seconds"] > 0
+    session, env = open_session((tmp_path / "snr.onnx").read_bytes()), gymnasium.make("CartPole-v1")
+    observation, _ = env.reset(seed=12345)
+    for _ in range(150):  # a random policy lasts about 20 steps
+        action = session.run(None, {INPUT: observation[None]})[0][0]
+        observation, _, fell, _, _ = env.step(action)
+        assert not fell
+    curves = EventAccumulator(str((tmp_path / values["checkpoint"]).parent)).Reload()
+    assert curves.Scalars("reward")[-1].step == 24_576
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [({"motor.force_n": 1.0}, "cannot swing up"), ({"motor.force_n": 4.0}, "did not learn")],
+)
+def test_a_rig_that_cannot_swing_up_leaves_the_policy_alone(rig, tmp_path, values, message):
+    save_rig(rig.with_values(values), tmp_path / "weak.toml")
+    out = tmp_path / "snr.onnx"
+    out.write_bytes(b"precious")
+    with pytest.raises(InputError, match=message):
+        train_command.main(train_command.Options(rig=tmp_path / "weak.toml", out=out, steps=8000))
+    assert out.read_bytes() == b"precious"
+
+
+@pytest.mark.parametrize("env", [None, "Pendulum-v1"])
+def test_a_run_that_diverges_leaves_the_policy_alone(tmp_path, env):
+    out = tmp_path / "snr.onnx"
+    out.write_bytes(b"precious")
+    with pytest.raises(Diverged, match="--learning-rate"):
+        train_command.main(train_command.Options(env=env, out=out, learning_rate=1e30, envs=16))
+    assert out.read_bytes() == b"precious"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--rig", "absent.toml"], "cannot read the rig file absent.toml"),
+        (["--dropout", "1.5"], "--dropout 1.5"),
+        (["--seed", "-1"], "--seed -1"),
+        (["--out", "."], "it is a folder"),
+        (["--env", "CartPole-v1", "--preset", "paper"], "are for a rig"),
+    ],
+)
+def test_bad_options_exit_with_2(command, arguments, message):
+    result = command("training.train", *arguments)
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("env", "settings", "message"),
+    [
+        ("Nothing-v0", {}, "cannot make"),
+        ("FrozenLake-v1", {}, "flat vector"),
+        ("CartPole-v1", {"gsde": True}, "continuous actions"),
+    ],
+)
+def test_a_task_that_cannot_be_trained_is_refused(env, settings, message):
+    with pytest.raises(InputError, match=message):
+        train(tiny_plan(env, **settings))
+
+
+def test_the_paper_preset_sees_only_the_papers_inputs(rig):
+    plan = make_plan(rig, preset="paper", steps=1)
+    assert (plan.task.history, plan.task.shaping, plan.task.randomize) == (0, False, False)
+    rows = np.array([[0, 0, -1, 0, 0, -2], [0, 0, -1, 0, 0, 5]], np.float32)
+    assert np.ptp(train(plan).actor.decider()(rows)) == 0

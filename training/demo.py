@@ -1,0 +1,127 @@
+"""`python -m training.demo`: the whole job, by its real commands, on a rig that the fit must find."""
+
+import shlex
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from controller.store import TrialLog
+from sim.cli import run_command, say
+from sim.errors import SafetyStop, require_extra
+from sim.rig import Rig, default_rig, load_rig, save_rig
+from training.train import TRAINING_MODULES
+
+_UNLIKE_THE_SHIPPED_RIG = {
+    "notes": ["The demo's virtual rig. Only the virtual board reads this file."],
+    "uncertainty": None,
+    "logs": None,
+    "cart.moving_mass_kg": 1.6,
+    "cart.track_length_m": 0.45,
+    "cart.dry_friction_forward_n": 1.8,
+    "pole.mass_kg": 0.07,
+    "pole.length_m": 0.34,
+    "motor.force_n": 33.0,
+    "motor.damping_n_s_m": 30.0,
+    "motor.delay_s": 0.009,
+    "sensors.angle_counts_per_turn": 4230.0,
+    "sensors.hanging_count": 980.0,
+    "sensors.angle_direction": 1,
+    "sensors.position_counts_per_m": 10400.0,
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Record a MuJoCo virtual rig, fit it, train a policy, and run trials on it over serial."""
+
+    out: Path = Path("demo")
+    """The folder for everything that the demo makes."""
+    trials: int = 5
+    """How many trials to run."""
+    steps: int | None = None
+    """The training budget. Default: that of training.train."""
+    lock_step: bool = False
+    """Run the virtual rig as fast as possible instead of in real time."""
+
+
+def _command(module: str, *arguments: object) -> list[str]:
+    return ["-m", module, *map(str, arguments)]
+
+
+def _stage(title: str, command: list[str]) -> None:
+    say(f"\n== {title}\n$ python {shlex.join(command)}")
+    status = subprocess.run([sys.executable, *command]).returncode
+    if status:
+        sys.exit(status if status > 0 else SafetyStop.exit_status)
+
+
+def _compare(truth: Rig, fitted: Rig) -> None:
+    say(f"\n{'':<26}{'virtual rig':>12}{'fit':>10}")
+    for label, true_value, fitted_value in (
+        ("small-swing period (s)", truth.small_swing_period_s, fitted.small_swing_period_s),
+        ("top speed (m/s)", truth.top_speed_m_s(), fitted.top_speed_m_s()),
+        ("delay (ms)", 1000 * truth.motor.delay_s, 1000 * fitted.motor.delay_s),
+    ):
+        say(f"{label:<26}{true_value:>12.3f}{fitted_value:>10.3f}")
+
+
+def _draw_last_success(log: Path, trials: int, picture: Path) -> None:
+    from training.pictures import draw_swing_up
+    from training.trials import Trial
+
+    with TrialLog(log) as reader:
+        successes = [row for row in reader.trials()[-trials:] if row["success"]]
+        if not successes:
+            raise SafetyStop(f"no trial succeeded, so there is no swing-up to draw; see {log}.")
+        row = successes[-1]
+        rig, ticks = reader.rig(row), reader.ticks(row["id"])
+    trial = Trial.scored(
+        rig, np.column_stack([ticks["position_m"], ticks["angle_rad"], ticks["duty"]])
+    )
+    draw_swing_up(trial, rig, "SNR PUN on a virtual rig (MuJoCo), over a serial device", picture)
+
+
+def main(options: Options) -> None:
+    require_extra("training", *TRAINING_MODULES, "mujoco", "matplotlib", "pandas")
+    started = time.monotonic()
+    true_rig, recordings, fitted_rig, policy, log, picture = (
+        options.out / name
+        for name in (
+            "virtual-rig.toml",
+            "recordings",
+            "rig.toml",
+            "snr.onnx",
+            "trials.db",
+            "swing-up.png",
+        )
+    )
+    truth = default_rig().with_values(_UNLIKE_THE_SHIPPED_RIG)
+    save_rig(truth, true_rig)
+    virtual = ["--rig", true_rig, "--engine", "mujoco", *["--lock-step"] * options.lock_step]
+    budget = [] if options.steps is None else ["--steps", options.steps]
+
+    _stage("1/4 Record", _command("calibration.record", *virtual, "--out", recordings))
+    weighed = ["--pole-mass", truth.pole.mass_kg]
+    _stage("2/4 Fit", _command("calibration.fit", recordings, *weighed, "--out", fitted_rig))
+    _compare(truth, load_rig(fitted_rig))
+    _stage("3/4 Train", _command("training.train", "--rig", fitted_rig, "--out", policy, *budget))
+    campaign = ["--policy", policy, "--trials", options.trials, "--log", log, "--note", "demo"]
+    _stage("4/4 Run", _command("controller.run", *campaign, *virtual))
+    _draw_last_success(log, options.trials, picture)
+
+    python = Path(sys.executable)
+    if python.is_relative_to(Path.cwd()):
+        python = python.relative_to(Path.cwd())
+    print(
+        f"\nDone in {time.monotonic() - started:.0f} s, all on a virtual rig. "
+        f"A swing-up is drawn in {picture}.\nTo study the trials, run:\n"
+        f"  {shlex.join([str(python), *_command('controller.dashboard', '--log', log)])}"
+    )
+
+
+if __name__ == "__main__":
+    run_command("training.demo", Options, main)

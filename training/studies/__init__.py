@@ -1,0 +1,1 @@
+"""Experiments of many runs each, and the runner that they share."""

@@ -1,0 +1,24 @@
+"""95% intervals for a study's table. Seeds differ more than trials, so seeds are the sample."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from sim.trial import wilson_interval
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """Student's interval for the mean, or None for a single value."""
+    if len(values) < 2:
+        return None
+    half = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return float(np.mean(values) - half), float(np.mean(values) + half)
+
+
+def rate_interval(successes: Sequence[int], trials: int) -> tuple[float, float]:
+    """For `successes` in `trials` per seed: Student's interval over the seeds, widened to Wilson's
+    over all trials, since seeds that all agree do not make a rate certain."""
+    low, high = wilson_interval(sum(successes), trials * len(successes))
+    seeds_low, seeds_high = mean_interval([count / trials for count in successes]) or (low, high)
+    return max(min(low, seeds_low), 0.0), min(max(high, seeds_high), 1.0)
