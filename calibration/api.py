@@ -1,7 +1,6 @@
 """The package's public functions. Each imports the `calibration` extra only once it is called."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,8 +45,6 @@ def check_rig(paths: Paths, rig: Rig | None, *, layout: Layout | None = None) ->
     files, layout = _prepare(paths), layout or Layout()
     from calibration.readers import read_logs
 
-    if rig and rig.logs and not layout.full_command:
-        layout = replace(layout, full_command=rig.logs.full_command)
     logs, refused = read_logs(files, layout)
     if rig is None:
         if logs[-1].trial is None:

@@ -11,11 +11,12 @@ from calibration.conventions import directions, nearest_hanging
 from calibration.evidence import Z95
 from calibration.fitting import solve
 from calibration.layout import Layout
-from calibration.log import Log
+from calibration.log import Log, on_one_command_scale
 from calibration.prediction import HORIZON_S, every_start, final_errors, median_errors
-from calibration.quantities import Quantity, describer, quantities
+from calibration.quantities import describer, quantities, value_in
 from calibration.survey import survey
 from calibration.windows import Model, Reading
+from sim.dynamics import GRAVITY_M_S2
 from sim.errors import InputError
 from sim.observation import wrap_angle
 from sim.rig import FittedLogs, Rig
@@ -56,22 +57,29 @@ class CheckResult:
 
 
 def check(logs: Sequence[Log], refused: list[str], rig: Rig, layout: Layout) -> CheckResult:
-    physics = rig.physics()
-    if forces := [log.full_command for log in logs if log.command_is_force]:
-        fitted = rig.logs.full_command if rig.logs else None
-        full = max(*forces, fitted or rig.motor.force_n)
-        logs = [log.with_full_command(full) if log.command_is_force else log for log in logs]
-        physics = physics._replace(
-            motor_force_n=full * (rig.motor.force_n / fitted if fitted else 1)
-        )
+    logs, rig = _matched(logs, rig)
     readings = np.array([_reading(log, rig, layout) for log in logs])
-    model = Model(physics, np.full(len(logs), rig.motor.delay_s), readings)
+    model = Model(rig.physics(), np.full(len(logs), rig.motor.delay_s), readings)
     starts = every_start(logs)
     if not starts:
         raise InputError(f"the recordings are too short: a check needs {HORIZON_S} s and more.")
     errors = median_errors(final_errors(logs, model, starts))
     changes = _changes(_latest(logs), rig, layout)
     return CheckResult(**errors, windows=len(starts), changes=changes, left_out=refused)
+
+
+def _matched(logs: Sequence[Log], rig: Rig) -> tuple[Sequence[Log], Rig]:
+    """Make full duty the same command in plain logs and in the rig, whose line of force against
+    command is extended if they go beyond it."""
+    rig_full = rig.logs.full_command if rig.logs else None
+    if rig_full is None and any(log.command_is_force for log in logs):
+        rig_full = rig.motor.force_n
+    logs, full = on_one_command_scale(logs, rig_full or 0.0)
+    if rig_full is None:
+        return logs, rig
+    ratio, dead_band = full / rig_full, rig.motor.dead_band
+    force_n = rig.motor.force_n * (ratio - dead_band) / (1 - dead_band)
+    return logs, rig.with_values({"motor.force_n": force_n, "motor.dead_band": dead_band / ratio})
 
 
 def _reading(log: Log, rig: Rig, layout: Layout) -> Reading:
@@ -117,48 +125,34 @@ def _changes(logs: Sequence[Log], rig: Rig, layout: Layout) -> list[Change]:
     except InputError:
         return []
     found = quantities(solution, describer(solution, lambda _: rig.pole.mass_kg))
-    uncertainty = rig.uncertainty
-    errors = (
-        dict(zip(uncertainty.parameters, uncertainty.standard_errors, strict=True))
-        if uncertainty
-        else {}
-    )
-    weight_n = 9.81 * rig.physics().total_mass_kg
-    turn = rig.sensors.angle_counts_per_turn
-    matters = {
+    errors: dict[str, float] = {}
+    if rig.uncertainty:
+        errors = dict(zip(rig.uncertainty.parameters, rig.uncertainty.standard_errors, strict=True))
+    changes = []
+    for name, matters in _sizes_that_matter(rig).items():
+        if name in found and found[name].known_value is not None:
+            now, was = found[name], value_in(rig, name)
+            margin = max(matters, 3 * math.hypot(errors.get(name, 0), (now.high - now.value) / Z95))
+            changes.append(Change(name, was, now.value, abs(now.value - was) > margin))
+    if logs[-1].kind == "swingup" and solution.space.conventions.directions_seen:
+        reading = Reading(*solution.model.readings[solution.main])
+        for key, scale in ("angle", reading.per_rad), ("position", reading.per_m):
+            name, sign = f"sensors.{key}_direction", math.copysign(1, scale)
+            if rig.value(name) != sign:
+                changes.append(Change(name, -sign, sign, True))
+    return changes
+
+
+def _sizes_that_matter(rig: Rig) -> dict[str, float]:
+    weight_n = GRAVITY_M_S2 * rig.physics().total_mass_kg
+    return {
         "small_swing_period_s": 0.015 * rig.small_swing_period_s,
         "top_speed_m_s": 0.08 * rig.top_speed_m_s(),
         "motor.delay_s": 0.004,
         "cart.moving_mass_kg": 0.25 * rig.cart.moving_mass_kg,
         "cart.dry_friction_forward_n": 0.06 * weight_n,
         "cart.dry_friction_backward_n": 0.06 * weight_n,
-        "sensors.angle_counts_per_turn": 0.015 * turn,
-        "sensors.hanging_count": turn * 2 / 360,
+        "sensors.angle_counts_per_turn": 0.015 * rig.sensors.angle_counts_per_turn,
+        "sensors.hanging_count": rig.sensors.angle_counts_per_turn * 2 / 360,
         "sensors.position_counts_per_m": 0.05 * rig.sensors.position_counts_per_m,
     }
-    in_file = {
-        "small_swing_period_s": rig.small_swing_period_s,
-        "top_speed_m_s": rig.top_speed_m_s(),
-    }
-    changes = [
-        _change(
-            name,
-            rig.value(name) if "." in name else in_file[name],
-            errors.get(name, 0.0),
-            found[name],
-            size,
-        )
-        for name, size in matters.items()
-        if name in found and found[name].known_value is not None
-    ]
-    if logs[-1].kind == "swingup" and solution.space.conventions.directions_seen:
-        reading = Reading(*solution.model.readings[solution.main])
-        for key, scale in ("angle", reading.per_rad), ("position", reading.per_m):
-            was, now = rig.value(f"sensors.{key}_direction"), math.copysign(1, scale)
-            changes += [Change(f"sensors.{key}_direction", was, now, True)] * (was != now)
-    return changes
-
-
-def _change(name: str, in_file: float, error: float, now: Quantity, matters: float) -> Change:
-    margin = max(matters, 3 * math.hypot(error, (now.high - now.value) / Z95))
-    return Change(name, in_file, now.value, bool(abs(now.value - in_file) > margin))

@@ -54,7 +54,7 @@ def find_conventions(logs: Sequence[Log], surveys: Sequence[Survey], layout: Lay
     durations_s = np.array([log.duration_s for log in logs])
     nominal = np.empty((len(logs), len(Reading._fields)))
     for number in range(group.max() + 1):
-        members = np.flatnonzero(group == number)
+        members = np.flatnonzero(group == number).tolist()
         usual = np.where(durations_s[members] @ signs[members] < 0, -1, 1)
         mean_rad = np.angle(durations_s[members] @ np.exp(1j * hanging_rad[members]))
         longest = logs[members[np.argmax(durations_s[members])]]

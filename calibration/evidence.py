@@ -12,13 +12,23 @@ import numpy as np
 from scipy import stats
 
 from calibration.estimation import Estimate
-from calibration.parameters import Space
+from calibration.parameters import Space, index_of
 from calibration.solver import bounded_step, linearise
 
 Z95 = 1.96
 
 _FOLDS = 10
+_CHANCE_GAIN = 1.0
+_SURE_ERRORS = 4.0
 _ENOUGH_BLOCKS = 12
+_ENGINE_ERRORS = {
+    "log_pendulum_m": 1.3e-4,
+    "log_pole_share": 1.5e-3,
+    "log_drive_m_s2": 3e-4,
+    "dry_m_s2": 1.5e-3,
+    "delay_s": 6e-5,
+}
+"""How far our integrator and MuJoCo's disagree about one rig. No amount of data removes this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +72,10 @@ class Evidence:
         leverage = np.einsum("ij,bjk,ki->bi", inverse, self.hessians, inverse)
         freedom = (np.diag(inverse) ** 2 / (np.sum(leverage**2, axis=0) + 1e-300)).clip(3, 1e3)
         widen = stats.t.ppf(0.975, freedom) / Z95
-        return covariance * np.outer(widen, widen)
+        covariance *= np.outer(widen, widen)
+        for name, error in _ENGINE_ERRORS.items():
+            covariance[index_of(name), index_of(name)] += error**2
+        return covariance
 
     def held_out_loss(self, space: Space) -> float:
         """The loss on each tenth of the blocks, of a fit within `space` to the other nine."""
@@ -80,9 +93,13 @@ class Evidence:
         """Those of the terms `names` that do not help on held-out blocks."""
         dropped: list[str] = []
         best = self.held_out_loss(self.space)
+        errors = np.sqrt(np.diag(self.covariance()))
         for name in names:
+            # A fold that alone shows another parameter can drown what every fold agrees on.
+            if abs(self.values[index_of(name)]) > _SURE_ERRORS * errors[index_of(name)]:
+                continue
             loss = self.held_out_loss(self.space.without([*dropped, name]))
-            if loss <= best + 1e-6:
+            if loss <= best + _CHANCE_GAIN:
                 dropped, best = [*dropped, name], loss
         return dropped
 

@@ -9,9 +9,9 @@ import numpy as np
 from calibration.estimation import MAX_FITTED_S
 from calibration.fitting import Solution
 from calibration.log import Log
-from calibration.parameters import bare_rig, index_of
+from calibration.parameters import index_of
 from calibration.quantities import Quantity
-from calibration.survey import at_ends
+from calibration.survey import Survey, at_ends
 from calibration.windows import POSITION, Reading
 from sim.boards import ADC_COUNTS
 from sim.rig import Rig
@@ -27,6 +27,7 @@ _TERMS = {
     "dry_asymmetry": "dry friction that differs by direction",
     "pivot_dry_rad_s2": "dry friction in the pivot",
     "log_angle_scale": "an error in the angle's scale",
+    "log_position_scale": "an error in the position's scale",
 }
 
 
@@ -47,6 +48,11 @@ def parameter_warnings(found: Mapping[str, Quantity], solution: Solution) -> Ite
             if name == "motor.delay_s":
                 remedy = "Check --command-lag-rows and --host-latency-s."
             yield f"At a bound: {name} = {quantity.value:.4g}. {remedy}"
+    if (main := solution.logs[solution.main]).full_command_assumed:
+        yield (
+            f"Full duty is taken as the largest command logged, {main.full_command:g}, and the "
+            "top speed is at that command. If it is another, give --full-command."
+        )
     if not solution.space.conventions.directions_seen:
         yield "The sensors' directions are assumed. To settle, record the cart moving the pole."
 
@@ -57,10 +63,11 @@ def other_rig_warnings(solution: Solution) -> Iterator[str]:
     signs = np.sign(conventions.nominal[:, 1:3])
     sensors = {
         "the angle's zero or the kind of log": conventions.group > 0,
+        "being virtual": np.array([log.virtual != logs[solution.main].virtual for log in logs]),
         "a direction": (conventions.group == 0) & (signs != signs[solution.main]).any(axis=1),
     }
     differing = {
-        what: [logs[n].name for n in np.flatnonzero(odd)] for what, odd in sensors.items()
+        what: [logs[n].name for n in np.flatnonzero(odd).tolist()] for what, odd in sensors.items()
     } | _odd_dynamics(solution)
     for what, names in differing.items():
         if names:
@@ -81,17 +88,26 @@ def _odd_dynamics(solution: Solution) -> dict[str, list[str]]:
     contrasts["log_pendulum_m"][index_of("log_pendulum_m")] = 1.0
     contrasts["log_drive_m_s2"][drive] = contrasts["top_speed"][drive] = 1.0
     contrasts["top_speed"][damping] = -1 / joint[damping]
-    pendulum_m = bare_rig(joint).pendulum_length_m
+    usual = _surveyed(solution.surveys[solution.main])
     for number, (log, found) in enumerate(zip(solution.logs, solution.surveys, strict=True)):
         values, covariance = solution.evidence.alone(number)
-        surveyed_m = found.pole.pendulum_length_m if found.pole.explained > 0.95 else None
-        gross = abs(math.log((surveyed_m or pendulum_m) / pendulum_m)) > 0.15
+        gross = {name: abs(size - usual.get(name, size)) for name, size in _surveyed(found).items()}
         for name, (what, tolerance) in _OTHER_RIG.items():
             contrast = contrasts[name]
             margin = max(tolerance, 4 * math.sqrt(contrast @ covariance @ contrast))
-            if abs(contrast @ (values - joint)) > margin or (gross and name == "log_pendulum_m"):
+            if abs(contrast @ (values - joint)) > margin or gross.get(name, 0) > 1.25 * tolerance:
                 odd[what].append(log.name)
     return odd
+
+
+def _surveyed(found: Survey) -> dict[str, float]:
+    """The logarithms of the sizes that a survey shows clearly."""
+    sizes = {}
+    if found.pole.pendulum_length_m and found.pole.explained > 0.95:
+        sizes["log_pendulum_m"] = math.log(found.pole.pendulum_length_m)
+    if found.cart and found.cart.explained > 0.8:
+        sizes["top_speed"] = math.log(found.cart.brief_speed_m_s)
+    return sizes
 
 
 def facts(solution: Solution, rig: Rig) -> Iterator[str]:
@@ -114,7 +130,9 @@ def facts(solution: Solution, rig: Rig) -> Iterator[str]:
         yield f"The board's clock runs {abs(slow):.2%} {'slow' if slow >= 0 else 'fast'}."
     if main.duty.any():
         yield f"The logging host took {1e3 * main.host_latency_s:.1f} ms, kept out of delay_s."
-        if main.kind == "ini" and main.host_latency_s + rig.motor.delay_s > main.period_s * 1.04:
+        if main.kind == "ini" and rig.motor.delay_s > max(
+            main.period_s - main.host_latency_s, 0.01
+        ):
             yield "If the board had sync on, delay_s includes that wait: --sync takes it out."
     if solution.dropped_terms:
         terms = "; ".join(_TERMS[name] for name in solution.dropped_terms)

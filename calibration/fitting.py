@@ -10,18 +10,19 @@ from calibration.conventions import find_conventions
 from calibration.estimation import Estimate, estimate
 from calibration.evidence import Evidence
 from calibration.layout import Layout
-from calibration.log import Log
+from calibration.log import Log, on_one_command_scale
 from calibration.parameters import Space, index_of
 from calibration.prediction import HORIZON_S, Prediction, end_rows, predict
 from calibration.solver import minimise
 from calibration.survey import Survey, survey
-from calibration.windows import ANGLE, Model
+from calibration.windows import POSITION, Model
 from sim.errors import InputError
 
 _OPTIONAL_TERMS = ("angle_lag_s", "dead_band", "dry_asymmetry", "pivot_dry_rad_s2")
+_PLAIN_SCALES = ("log_angle_scale", "log_position_scale")
 _HELD_OUT_EVERY = 4
 _MAX_HELD_OUT_WINDOWS = 1500
-_HOPELESS_RAD = 0.15
+_HOPELESS_RAD, _HOPELESS_M = 0.15, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,8 @@ class Solution:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        return self.evidence.covariance()
+        dropping = self.found.values - self.evidence.values
+        return self.evidence.covariance() + np.outer(dropping, dropping)
 
     @cached_property
     def model(self) -> Model:
@@ -51,9 +53,9 @@ class Solution:
         return max(members, key=lambda n: (logs[n].is_driven, -timing[n], logs[n].duration_s))
 
     def held_out(self) -> Prediction | None:
-        """Predictions within every fourth block, from a fit to the other blocks."""
+        """Predictions within every fourth driven block, from a fit to the other blocks."""
         objective, windows = self.found.objective, self.found.objective.windows
-        blocks = np.unique(windows.block)
+        blocks = np.unique(windows.block if windows.held.all() else windows.block[~windows.held])
         chosen = blocks[min(_HELD_OUT_EVERY // 2, len(blocks) - 1) :: _HELD_OUT_EVERY]
         out = np.isin(windows.block, chosen)
         starts = []
@@ -74,24 +76,33 @@ class Solution:
 
 def solve(logs: Sequence[Log], layout: Layout) -> Solution:
     """Fit one rig to all of `logs`."""
-    full_force = max((log.full_command for log in logs if log.command_is_force), default=1.0)
-    logs = [log.with_full_command(full_force) if log.command_is_force else log for log in logs]
+    logs, _ = on_one_command_scale(logs)
     surveys = [survey(log) for log in logs]
     space = _with_known_coasting(Space.of(find_conventions(logs, surveys, layout)), logs)
     found = estimate(logs, space, space.first_guess(surveys))
-    if np.median(found.objective.scales[:, 0, ANGLE]) > _HOPELESS_RAD:
-        raise InputError(
-            "no cart-pole moves as these recordings do. Check that the columns are the right ones "
-            "(--angle-column) and their units (--angle-unit deg, --position-unit mm)."
-        )
+    _require_explained(found)
 
     evidence = Evidence.of(space, found)
-    in_radians = ["log_angle_scale"] if all(log.kind == "plain" for log in logs) else []
-    dropped = evidence.useless_terms([*in_radians, *_OPTIONAL_TERMS])
+    scales = _PLAIN_SCALES if all(log.kind == "plain" for log in logs) else ()
+    dropped = evidence.useless_terms([*scales, *_OPTIONAL_TERMS])
     space = space.without(dropped)
     values, starts = minimise(found.objective, space, found.values, found.starts, 6)
     found = replace(found, values=values, starts=starts)
     return Solution(logs, surveys, space, found, evidence, dropped)
+
+
+def _require_explained(found: Estimate) -> None:
+    windows = found.objective.windows
+    position_m, angle_rad = np.median(found.objective.scales[:, 0], axis=0)
+    travel_m = np.ptp(windows.readings[..., POSITION], axis=1) / windows.nominal[:, POSITION]
+    if angle_rad > _HOPELESS_RAD or position_m > max(
+        0.1 * np.percentile(travel_m, 70), _HOPELESS_M
+    ):
+        raise InputError(
+            "no cart-pole moves as these recordings do. Check that the columns are the right ones "
+            "(--command-column, --angle-column), and their units (--angle-unit deg, "
+            "--position-unit mm)."
+        )
 
 
 def _with_known_coasting(space: Space, logs: Sequence[Log]) -> Space:

@@ -35,7 +35,7 @@ class Layout:
     angle_direction: Literal["ccw", "cw"] | None = None
     """Which way the angle grows, with position growing to the right. Default: found likewise."""
     full_command: float | None = None
-    """The command at full duty, such as 255 or 12. Default: 1, or the largest force logged."""
+    """The command at full duty, such as 255 or 12. Default: 1, or the largest one logged."""
     command_lag_rows: int = 0
     """1 if a row holds the command that was computed on the row before."""
     host_latency_s: float = 0.0

@@ -1,5 +1,6 @@
 """One recording in memory, whatever file it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -48,6 +49,7 @@ class Log:
     position_per_m: float = 1.0
     track_length_m: float | None = None
     full_command: float = 1.0
+    full_command_assumed: bool = False
     command_is_force: bool = False
     host_latency_s: float = 0.0
     clock_ratio: float | None = None
@@ -87,14 +89,19 @@ class Log:
         """Whether the motor ever runs, or the cart ever moves."""
         return bool(self.duty.any() or np.ptp(self.position) > 2e-3 * self.position_per_m)
 
-    def with_full_command(self, full_command: float) -> "Log":
-        """The same commands as shares of another full duty."""
-        duty = self.duty * self.full_command / full_command
-        return replace(self, duty=duty, full_command=full_command)
-
     def is_hole(self, step_s: np.ndarray) -> np.ndarray:
         """Whether steps in time are too long to trust that the command was held through them."""
         return step_s > 3.5 * self.period_s
+
+
+def on_one_command_scale(logs: Sequence[Log], at_least: float = 0.0) -> tuple[list[Log], float]:
+    """Give all plain logs the largest of their commands at full duty, and return that too."""
+    full = max([at_least, *(log.full_command for log in logs if log.kind == "plain")])
+
+    def rescaled(log: Log) -> Log:
+        return replace(log, duty=log.duty * log.full_command / full, full_command=full)
+
+    return [rescaled(log) if log.kind == "plain" else log for log in logs], full
 
 
 def trusted_counts(counts: np.ndarray, board: BoardProfile) -> np.ndarray:
@@ -107,6 +114,7 @@ def trusted_counts(counts: np.ndarray, board: BoardProfile) -> np.ndarray:
     invented = np.zeros(len(counts), bool)
     for row in np.flatnonzero(same_step):  # an invented run can carry on out of the zone
         invented[row] = near_zero[row] or invented[row - 1]
+    invented[:-1] |= invented[1:]  # a run may begin with a step that was frozen earlier
     return off_rails & ~invented
 
 
@@ -123,6 +131,7 @@ def true_time(board_s: np.ndarray, host_s: np.ndarray) -> tuple[np.ndarray, floa
     periods = board_steps / period_s
     sound = (periods > 0.5) & (np.abs(board_steps - host_steps) < 0.5 + 0.05 * host_steps)
     sound &= np.abs(periods - np.round(periods)) < 0.02
+    sound[1:] &= board_steps[:-1] != 0  # a clock that stuck then catches up
     bridged = np.maximum(np.round(host_steps / period_s), 1) * period_s
     even_s = np.r_[0.0, np.cumsum(np.where(sound, board_steps, bridged))]
     half = len(even_s) // 2

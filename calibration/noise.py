@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from calibration.estimation import Estimate
 from calibration.log import Log
@@ -30,11 +31,12 @@ def sensor_noise(found: Estimate, model: Model, main: Log, mine: np.ndarray) -> 
     High differences of the residuals keep white noise and lose the model's smooth errors. Calm
     stretches are preferred, since in fast ones uneven timing looks like noise.
     """
+    mine = mine if mine.any() else ~mine
     windows = found.objective.windows[mine]
     states = windows.replay(model, found.starts[mine])
     rough = np.diff(windows.residuals(model, states), _ORDER, axis=1)
     rough /= math.sqrt(math.comb(2 * _ORDER, _ORDER))
-    whole = np.lib.stride_tricks.sliding_window_view(windows.ok, _ORDER + 1, axis=1).all(axis=-1)
+    whole = sliding_window_view(windows.ok, _ORDER + 1, axis=1).min(axis=-1)
     noise = []
     for channel, per_unit in (POSITION, main.position_per_m), (ANGLE, main.angle_per_rad):
         speed = np.abs(states[:, _ORDER // 2 : -_ORDER // 2, 2 * channel + 1])

@@ -20,7 +20,7 @@ from sim.rig import MAX_DELAY_S, Rig
 ASSUMED_POLE_MASS_KG = 0.1
 
 _ROD_LENGTHS_PER_PENDULUM = 1.5
-_RELATIVE_STEP = 1e-5
+_RELATIVE_STEP = 1e-4
 
 
 class Prior(NamedTuple):
@@ -41,7 +41,7 @@ DYNAMICS = {
     "log_pole_share": _log_prior(0.06, 0.8, 0.002, 0.9),
     "log_drive_m_s2": _log_prior(15.0, 0.7, 0.1, 1000.0),
     "damping_per_s": Prior(15.0, 10.0, 1e-3, 500.0),
-    "coasting_share": Prior(0.03, 0.05, 0.0, 1.0),
+    "coasting_share": Prior(0.05, 0.3, 0.0, 1.0),
     "dry_m_s2": Prior(0.8, 0.5, 0.0, 20.0),
     "dry_asymmetry": Prior(0.0, 0.3, -1.0, 1.0),
     "dead_band": Prior(0.0, 0.05, 0.0, 0.5),

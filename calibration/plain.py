@@ -88,11 +88,11 @@ def read_plain(table: Table, rows: pd.DataFrame, layout: Layout, left_out: list[
     )
     is_force = rows.columns[3].startswith("force") or rows.columns[3].endswith("_n")
     peak = float(np.abs(command).max())
-    full = max(layout.full_command or 0.0, peak if is_force else 0.0) or 1.0
+    full = layout.full_command or (peak if peak > 1 or (is_force and peak) else 1.0)
     if peak > 1.001 * full:
         raise InputError(
-            f"{table.name}: {rows.columns[3]} reaches {peak:g}, beyond full duty ({full:g}). "
-            "Give the command at full duty with --full-command VALUE."
+            f"{table.name}: {rows.columns[3]} reaches {peak:g}, beyond --full-command {full:g}. "
+            "Give the command at full duty."
         )
     time_s = time_s - time_s[0]
     sent = np.arange(len(time_s)) - layout.command_lag_rows
@@ -107,6 +107,7 @@ def read_plain(table: Table, rows: pd.DataFrame, layout: Layout, left_out: list[
         command_time_s=time_s[sent[kept]] + layout.host_latency_s,
         duty=command[kept] / full,
         full_command=full,
+        full_command_assumed=full != 1 and not layout.full_command,
         command_is_force=is_force,
         host_latency_s=layout.host_latency_s,
         left_out=left_out,

@@ -11,7 +11,7 @@ from calibration.evidence import Z95
 from calibration.fitting import Solution
 from calibration.parameters import bare_rig, index_of, mechanics
 from calibration.windows import Reading
-from sim.rig import Uncertainty
+from sim.rig import Rig, Uncertainty
 
 Status = Literal["fitted", "not needed", "at a bound", "not identified"]
 
@@ -154,6 +154,7 @@ def joint_uncertainty(solution: Solution, describe: Describe) -> Uncertainty:
     )
     damping = index_of("damping_per_s")
     caps[damping] = _MAX_DRAWN_ERROR * max(values[damping], 1.0)
+    caps[index_of("coasting_share")] = 0.03
     shrink = np.minimum(caps / errors, 1.0)
     covariance = propagate(solution, describe, solution.covariance * np.outer(shrink, shrink))
     names = list(describe(values))
@@ -171,6 +172,13 @@ def joint_uncertainty(solution: Solution, describe: Describe) -> Uncertainty:
         standard_errors=tuple(rounded(error, 5) for error in spread),
         correlation=((correlation + correlation.T) / 2).round(6).tolist(),
     )
+
+
+def value_in(rig: Rig, name: str) -> float:
+    """What `rig` has for the quantity called `name`."""
+    if name == "top_speed_m_s":
+        return rig.top_speed_m_s()
+    return rig.value(name) if "." in name else getattr(rig, name)
 
 
 def rounded(value: float, digits: int = 6) -> float:

@@ -6,6 +6,7 @@ from pathlib import Path
 from calibration import ini, own, plain
 from calibration.layout import Layout
 from calibration.log import Log
+from calibration.survey import require_cart_pole
 from calibration.table import read_table, tidy_rows
 from sim.errors import InputError
 
@@ -25,7 +26,11 @@ def read_logs(paths: Sequence[Path], layout: Layout) -> tuple[list[Log], list[st
     refused: list[str] = []
     for file in _files(paths):
         try:
-            logs += _read_file(file, layout)
+            found = _read_file(file, layout)
+            for log in found:
+                if not log.trial:  # the controller has watched its sensors
+                    require_cart_pole(log)
+            logs += found
         except InputError as error:
             if file in paths:
                 raise

@@ -156,7 +156,7 @@ def _track_length_m(solution: Solution) -> tuple[float, list[str]]:
     per_m = abs(Reading(*solution.model.readings[solution.main]).per_m)
     if main.track_length_m:
         return main.track_length_m * main.position_per_m / per_m, []
-    members = np.flatnonzero(solution.space.conventions.group == 0)
+    members = np.flatnonzero(solution.space.conventions.group == 0).tolist()
     positions = np.concatenate([solution.logs[n].position for n in members])
     low, high = np.percentile(positions, [0.05, 99.95])
     touched = []

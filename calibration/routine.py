@@ -56,6 +56,7 @@ class Routine:
         self._stage("coasting", self._coasts())
         pole, cart = self._survey()
         self._stage("sweeps", self._sweeps(cart))
+        self._stage("coasting again", self._coasts())
         if pole.pendulum_length_m and pole.response:
             swing = _Swing(self._drive, pole, pole.pendulum_length_m, pole.response * cart.sign)
             self._stage("large swings", self._pump(swing, cart))
@@ -130,7 +131,7 @@ class Routine:
             yield BRAKE
 
     def _dash(self, duty: float, seconds: float, reach: float) -> Move:
-        """Drive away from the nearer end, until `reach` of the way to the fence or the speed limit."""
+        """Drive from the nearer end, up to the speed limit or `reach` of the way to the fence."""
         side = -math.copysign(1.0, self._x_m)
         for _ in _ticks(seconds):
             arriving = side * self._stopping_point_m() > reach * self._fence_m
@@ -153,10 +154,12 @@ class Routine:
                 self._max_speed_m_s = max(self._max_speed_m_s, grown_m_s)
 
     def _coasts(self) -> Move:
-        for share in 0.6, 0.6, 1.0, 1.0:
-            yield from self._dash(
-                max(share * self._drive.max_duty, self._track.creep_duty), 0.3, 0.2
-            )
+        creep, top = self._track.creep_duty, self._drive.max_duty
+        for seconds in 0.1, 0.2, 0.3, 0.15:
+            if abs(self._x_m) < 0.4 * self._fence_m:  # make room
+                yield from self._dash(min(2 * creep, top), 1.5, 0.85)
+                yield from self._stop()
+            yield from self._dash(top, seconds, 0.2)
             side = math.copysign(1.0, self._v_m_s)
             for tick in _ticks(0.9):
                 stopped = tick > 10 and abs(self._v_m_s) < _STILL_M_S / 4

@@ -15,7 +15,8 @@ from calibration.windows import Model, Windows
 
 _CAUCHY_SCALE = 3.0
 _STATE_STEPS = np.array([1e-6, 1e-5, 1e-6, 1e-5])
-_STATE_RIDGE = np.diag([1e-3, 1e-3, 1e-3, 1e-3])
+# A start moves about this far in a step at most, even where sticking hides its effect.
+_STATE_RIDGE = np.diag(np.array([0.05, 0.1, 0.3, 1.0]) ** -2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,11 @@ def bounded_step(
     return step
 
 
+def _better(objective: Objective, model: Model, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    costs = [objective.costs(objective.residuals(model, starts)) for starts in (one, other)]
+    return np.where((costs[0] < costs[1])[:, None], one, other)
+
+
 def minimise(
     objective: Objective, space: Space, values: np.ndarray, starts: np.ndarray, rounds: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -146,13 +152,15 @@ def minimise(
             damped = hessian + damping * np.diag(np.diag(hessian))
             step = bounded_step(damped, gradient, space, values)
             trial = np.clip(values + step, space.lower, space.upper)
-            shifted = starts + local.start_shifts @ step
-            trial_starts, residuals = settle(objective, space.model(trial), shifted, 1)
+            model = space.model(trial)
+            # Where something sticks, the linear forecast of the best start can be far off.
+            guess = _better(objective, model, starts + local.start_shifts @ step, starts)
+            trial_starts, residuals = settle(objective, model, guess, 1)
             gain = best - cost(trial, residuals)
             if gain > 0:
                 values, starts, best, damping = trial, trial_starts, best - gain, damping / 10
                 break
             damping = max(30 * damping, 1e-4)
-        if gain < 0.03:  # a step of a quarter of a standard error
+        if gain < 0.1:  # a step of less than half a standard error
             break
     return values, starts

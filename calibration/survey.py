@@ -4,6 +4,7 @@ Accelerations are second differences. Smoothing both sides of an equation with t
 removes their noise and keeps the equation exact.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ _MAX_SAMPLES = 30_000
 _MIN_SAMPLES = 15
 _MIN_EXPLAINED = 0.5
 _STILL_RAD = 0.02
+_SMALL_RAD = 0.8
 _STALL_DUTY = 0.15
 
 
@@ -35,6 +37,10 @@ class PoleSurvey:
     response: float | None = None
     explained: float = 0.0
 
+    @property
+    def is_plausible(self) -> bool:
+        return 0.02 < (self.pendulum_length_m or 0) < 3 and 0.5 < abs(self.response or 1) < 2
+
 
 @dataclass(frozen=True)
 class CartSurvey:
@@ -45,6 +51,12 @@ class CartSurvey:
     damping_per_s: float
     dry_m_s2: float
     delay_s: float
+    explained: float
+
+    @property
+    def brief_speed_m_s(self) -> float:
+        """Roughly the speed after 0.2 s at full duty, which any lively log shows well."""
+        return self.drive_m_s2 / (self.damping_per_s + 5.0)
 
 
 @dataclass(frozen=True)
@@ -54,11 +66,7 @@ class Survey:
 
 
 def survey(log: Log) -> Survey:
-    """Survey `log`, and refuse it if its motion shows that its units are not what they seem."""
-    pole = _survey_pole(log)
-    if not log.board:
-        _require_si_units(log, pole)
-    return Survey(pole, _survey_cart(log))
+    return Survey(_survey_pole(log), _survey_cart(log))
 
 
 def at_ends(log: Log) -> tuple[np.ndarray, np.ndarray]:
@@ -133,19 +141,35 @@ def _survey_pole(log: Log) -> PoleSurvey:
         return resting
     (by_sin, by_cos, _, _), _ = _regress(table[:, 1:], table[:, 0])
     upright = math.atan2(-by_cos, by_sin)
-    rotation = np.array([math.cos(upright), -math.sin(upright)])
-    gravity = table[:, 1:3] @ rotation
-    push = table[:, 3:5] @ np.array([math.sin(upright), math.cos(upright)])
+    gravity, push = _pulls(table, upright)
     (fall, follow), explained = _regress(np.column_stack([gravity, push]), table[:, 0])
-    if fall <= 0 or explained < _MIN_EXPLAINED:
-        return replace(resting, explained=explained)
-    pushed = np.std(follow * push) > 0.03 * np.std(table[:, 0]) and log.is_driven
-    return PoleSurvey(
-        hanging_rad=wrap_angle(upright + math.pi),
-        pendulum_length_m=GRAVITY_M_S2 / fall,
-        response=GRAVITY_M_S2 * follow / fall if pushed else None,
-        explained=explained,
-    )
+    found = replace(resting, explained=explained)
+    if fall > 0 and explained > _MIN_EXPLAINED:
+        pushed = np.std(follow * push) > 0.03 * np.std(table[:, 0]) and log.is_driven
+        response = follow / fall if pushed else None
+        found = PoleSurvey(wrap_angle(upright + math.pi), 1 / fall, response, explained)
+    if log.is_driven and np.ptp(trusted) < _SMALL_RAD and not found.is_plausible:
+        tied = _survey_small_motion(table, resting.hanging_rad)
+        return tied if tied.explained > max(explained - 0.02, _MIN_EXPLAINED) else found
+    return found
+
+
+def _pulls(table: np.ndarray, upright_rad: float) -> tuple[np.ndarray, np.ndarray]:
+    """g sin θ and ẍ cos θ, for the reading at which the pole stands."""
+    sin, cos = math.sin(upright_rad), math.cos(upright_rad)
+    return GRAVITY_M_S2 * table[:, 1:3] @ [cos, -sin], table[:, 3:5] @ [sin, cos]
+
+
+def _survey_small_motion(table: np.ndarray, mean_rad: float) -> PoleSurvey:
+    """A pole that balances, or follows one frequency, cannot tell gravity from the cart's push.
+    Take metres for metres then, and try it hanging and standing, with either direction."""
+    options = [PoleSurvey(mean_rad)]
+    for upright, response in itertools.product((mean_rad, mean_rad + math.pi), (1.0, -1.0)):
+        gravity, push = _pulls(table, upright)
+        (fall,), explained = _regress((gravity + response * push)[:, None], table[:, 0])
+        option = PoleSurvey(wrap_angle(upright + math.pi), 1 / (fall or -1), response, explained)
+        options += [option] if option.is_plausible else []
+    return max(options, key=lambda option: option.explained)
 
 
 def _survey_cart(log: Log) -> CartSurvey | None:
@@ -167,24 +191,36 @@ def _survey_cart(log: Log) -> CartSurvey | None:
         (drive, damping, dry), explained = _regress(table[:, 1:], table[:, 0])
         if explained > best_explained and damping > -1.0:
             best_explained = explained
-            best = CartSurvey(1 if drive > 0 else -1, abs(drive), damping, dry, float(delay_s))
+            sign = 1 if drive > 0 else -1
+            best = CartSurvey(sign, abs(drive), damping, dry, float(delay_s), explained)
     return best
 
 
-def _require_si_units(log: Log, pole: PoleSurvey) -> None:
-    """Gravity is the ruler: the pole's answer to the cart shows the size of a logged metre."""
-    response = abs(pole.response or 1.0)
-    if pole.explained < 0.9 or not 0.5 < response < 2:
+def require_cart_pole(log: Log) -> None:
+    """Refuse a log with a dead sensor, or whose motion shows that its units are not SI.
+
+    Gravity is the ruler: the pole's answer to the cart shows the size of a logged metre.
+    """
+    if np.ptp(log.angle) == 0 and (log.is_driven or not log.board):
+        raise InputError(f"{log.name}: the angle never changes. Check its column and its sensor.")
+    if np.ptp(log.position) == 0 and np.mean(np.abs(log.duty) > _STALL_DUTY) > 0.1:
+        raise InputError(
+            f"{log.name}: the position never changes, though the motor is driven. Check its "
+            "column, the encoder and the motor's power."
+        )
+    if log.board:
+        return
+    pole = _survey_pole(log)
+    if pole.explained < 0.9 or not pole.is_plausible:
         as_degrees = _survey_pole(replace(log, angle=np.radians(log.angle)))
-        consistent = 0.5 < abs(as_degrees.response or 1.0) < 2
-        if consistent and as_degrees.explained > max(pole.explained - 0.02, 0.8):
+        if as_degrees.is_plausible and as_degrees.explained > max(pole.explained - 0.02, 0.6):
             raise InputError(
                 f"{log.name}: the pole's motion makes sense only if its angle is in degrees, not "
                 "radians. Give --angle-unit deg."
             )
-    if pole.explained > 0.8 and not 0.5 < response < 2:
+    if pole.explained > 0.8 and not pole.is_plausible:
         raise InputError(
-            f"{log.name}: by the pole's response, one unit of position is {response:.2g} m, so "
-            "the units are not seconds, metres and radians. Give --position-unit mm (or cm, in), "
+            f"{log.name}: the pole's response to gravity and to the cart shows that the units are "
+            "not seconds, metres and radians. Give --position-unit mm (or cm, in), "
             "--angle-unit deg or --time-unit ms."
         )

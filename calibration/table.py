@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ MAX_FILE_BYTES = 200_000_000
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _HEADER_LINES = 500
+_MAX_VALUE = 1e19
 _MAX_EMPTY_SHARE = 0.2
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none")
@@ -62,12 +64,12 @@ class Table:
     def _parse(self, column: str, cells: pd.Series) -> pd.Series:
         cleaned = cells.str.strip().str.replace(",", ".").str.replace("−", "-")
         values = pd.to_numeric(cleaned, errors="coerce").astype(float)
-        doubtful = cleaned[~np.isfinite(values)]
+        doubtful = cleaned[~(values.abs() < _MAX_VALUE)]
         bad = doubtful.index[~doubtful.str.lower().isin(_MISSING)]
         if len(bad):
             raise InputError(
                 f"{self.name}, line {bad[0]}: {column} is {cells[bad[0]][:40]!r}, which is not a "
-                "number. Correct the cell or delete the line."
+                "usable number. Correct the cell or delete the line."
             )
         return values
 
@@ -86,7 +88,7 @@ def read_table(path: Path, known_columns: Collection[str]) -> Table:
     if not lines:
         raise InputError(f"{path} is empty.")
 
-    first, separator = _first_row(path, lines)
+    first, separator = _first_row(path, lines, known_columns)
     above = {n: line for n, line in lines.items() if n < first}
     if not above:
         raise InputError(f"{path} has no header. Add a first line that names the columns.")
@@ -107,9 +109,15 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
 
 
-def _first_row(path: Path, lines: dict[int, str]) -> tuple[int, str]:
-    """The number of the first line that is mostly numbers, and what separates them."""
-    for (number, line), _ in zip(lines.items(), range(_HEADER_LINES), strict=False):
+def _first_row(path: Path, lines: dict[int, str], known: Collection[str]) -> tuple[int, str]:
+    """The number of the first line that is mostly numbers, and what separates them.
+
+    Any numbers above a line of known column names are part of the title.
+    """
+    top = list(islice(lines.items(), _HEADER_LINES))
+    names = ({column_key(cell) for cell in re.split("[\t;|,]", line[:9999])} for _, line in top)
+    header = next((at for at, keys in enumerate(names) if len(keys & {*known}) > 2), 0)
+    for number, line in top[header:]:
         for separator in _SEPARATORS if not line.startswith("#") else ():
             cells = [cell.strip() for cell in _cells(line, separator) if cell.strip()]
             numeric = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
@@ -149,7 +157,7 @@ def tidy_rows(
             "the rows. A fit needs it throughout."
         )
     complete = numbers[~empty.any(axis=1)]
-    rows = complete.drop_duplicates(columns[0])
+    rows = complete[complete[columns[0]].diff() != 0]
     if len(rows) < MIN_ROWS:
         raise InputError(
             f"{name} is too short: it has {len(rows)} rows with different times, and a "
@@ -165,6 +173,6 @@ def tidy_rows(
         )
     dropped = {
         "have an empty cell": len(numbers) - len(complete),
-        "repeat an earlier time": len(complete) - len(rows),
+        "repeat the time before": len(complete) - len(rows),
     }
     return rows, [f"{count} rows that {why}" for why, count in dropped.items() if count]

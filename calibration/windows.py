@@ -105,6 +105,7 @@ class Windows:
         physics = records([free, pinned])[self.held.astype(int)]
         states = np.empty((*self.times_s.shape, 4))
         states[:, 0] = starts
+        states[self.held, 0, 1] = 0.0
         delays_s = model.delays_s[self.log]
         replay_windows(states, self.times_s, *self.commands, delays_s, physics, model.max_step_s)
         return states

@@ -3,8 +3,15 @@
 import math
 
 import numpy as np
+import pandas as pd
+import pytest
 
+from calibration import record_rig
+from calibration.quantities import value_in
+from firmware_bridge.virtual import VirtualRig
 from sim import Rig
+from sim.plants import HANGING, make_plant
+from sim.sensors import Sensors
 
 
 def random_rig(seed, pole_length_m=None):
@@ -50,3 +57,81 @@ def random_rig(seed, pole_length_m=None):
             },
         }
     )
+
+
+def shaking(rig, seed=0):
+    """A driver that takes random steps, pumps the pole, coasts now and then, and stays centred."""
+    rng, step = np.random.default_rng(seed), [0.0, 0.0]
+    speed_m_s = rig.top_speed_m_s()
+
+    def drive(time_s, state):
+        if time_s >= step[0]:
+            step[:] = time_s + rng.uniform(0.04, 0.2), rng.uniform(-0.4, 0.4) / speed_m_s
+        if time_s % 2.0 > 1.85:
+            return 0.0
+        height = state[3] ** 2 * rig.pendulum_length_m / (2 * 9.81) + math.cos(state[2])
+        pump = 0.25 * math.sin(state[2]) * (1 if height < 0.2 else -1) / speed_m_s
+        return float(np.clip(step[1] + pump - 3 * state[0] / speed_m_s, -0.65, 0.65))
+
+    return drive
+
+
+def simulate(rig, seconds=12.0, rate_hz=100, drive=None, start=HANGING, seed=0, engine="analytic"):
+    """A table of time, position, angle and command in SI units, with the rig's angle noise."""
+    plant, drive, rows = make_plant(rig, engine), drive or shaking(rig, seed), []
+    plant.reset(start)
+    for time_s in np.arange(round(seconds * rate_hz)) / rate_hz:
+        state = plant.run_until(time_s)
+        duty = drive(time_s, state)
+        plant.command(duty, time_s + rig.motor.delay_s)
+        rows.append((time_s, state[0], state[2], duty))
+    table = pd.DataFrame(rows, columns=["time", "position", "angle", "command"])
+    table["angle"] += np.random.default_rng(seed).normal(0, rig.sensors.angle_noise_rad, len(table))
+    table["position"] = table["position"].round(4)
+    return table
+
+
+def as_ini_log(table, rig, clock_ratio=1.0, latency_s=0.0, motor_sign=1):
+    """The same motion as INI's driver would log it. `latency_s` is part of the rig's delay."""
+    sensors = Sensors(rig.sensor_model()._replace(angle_noise_rad=0.0), np.random.default_rng(0))
+    angle, position = np.array(list(map(sensors.read, table["position"], table["angle"]))).T
+    command = np.r_[0.0, table["command"][:-1]]
+    return pd.DataFrame(
+        {
+            "time": table["time"] + 100 + np.random.default_rng(0).uniform(0, 1e-3, len(table)),
+            "angle_raw": angle,
+            "position_raw": position,
+            "position": -1.08 * position / rig.sensors.position_counts_per_m,
+            "actualMotorSave": motor_sign * np.round(7200 * command),
+            "Q": -command,
+            "sent": table["time"] / clock_ratio,
+            "latency": latency_s + 0.0017,
+        }
+    )
+
+
+def saved(table, path, **options):
+    table.to_csv(path, index=False, **options)
+    return path
+
+
+def truth(rig, name):
+    """The true value of a quantity that a fit reports."""
+    return 0.0 if name == "logs.angle_lag_s" else value_in(rig, name)
+
+
+def assert_recovers(result, rig):
+    """The tolerances that a fit is held to: period 0.5%, top speed 3% and delay 2 ms."""
+    found = result.summary()
+    assert found["small_swing_period_s"] == pytest.approx(rig.small_swing_period_s, rel=0.005)
+    assert found["top_speed_m_s"] == pytest.approx(rig.top_speed_m_s(), rel=0.03)
+    assert found["delay_s"] == pytest.approx(rig.motor.delay_s, abs=0.002)
+
+
+def record_virtual(rig, folder, engine="mujoco", **options):
+    """Record in lock step. Return the file, the rig time taken, and the hits after homing."""
+    with VirtualRig(rig, engine, lock_step=True, **options) as virtual:
+        path = record_rig(virtual, folder, board=rig.board, track_length_m=rig.cart.track_length_m)
+        homed_s = pd.read_csv(path)["host_time_s"][0]
+        hits = [hit for hit in virtual.truth().stop_contacts if hit[0] > homed_s]
+        return path, virtual.time_s, hits
