@@ -1,6 +1,7 @@
 """Trials one after another, unattended."""
 
 import gc
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -92,7 +93,7 @@ class Campaign:
             start = *_identity(policy), bench.rest.hanging_count, bench.track.centre_count
             bench.announce("trial")
             trial = bench.start_trial(policy.rig, policy.history)
-            journal.add("start_trial", *start)
+            journal.add("start_trial", *start, time.time())
             self._running = trial, policy.name
             trial.run(policy)
             bench.halt()

@@ -148,15 +148,22 @@ class LogWriter:
         )
 
     def start_trial(
-        self, name: str, sha256: str, rig_toml: str, hanging_count: float, centre_count: float
+        self,
+        name: str,
+        sha256: str,
+        rig_toml: str,
+        hanging_count: float,
+        centre_count: float,
+        started_at: float | None = None,
     ) -> None:
-        """Begin a trial of a policy that `add_policy` has stored."""
+        """Begin a trial of a policy that `add_policy` has stored, by default now."""
+        started_at = started_at or time.time()
         self.trial_id = self._db.execute(
             "INSERT INTO trials "
             "(campaign_id, policy_id, started_at, hanging_count, centre_count, outcome) VALUES "
             "(?, (SELECT id FROM policies WHERE (name, sha256, rig_toml) = (?, ?, ?)), "
             "?, ?, ?, 'running')",
-            (self.campaign_id, name, sha256, rig_toml, time.time(), hanging_count, centre_count),
+            (self.campaign_id, name, sha256, rig_toml, started_at, hanging_count, centre_count),
         ).lastrowid
 
     def add_ticks(self, ticks: Iterable[Sequence[Any]]) -> None:

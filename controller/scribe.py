@@ -49,11 +49,16 @@ def _serve(controller: Connection) -> None:
     error = None
     with contextlib.suppress(EOFError, OSError):
         while True:
-            calls = pickle.loads(controller.recv_bytes()) if controller.poll(_ALIVE_S) else []
-            if not error and (calls or scribe.writer.trial_id is None):
-                calls.append(("set_state", ()))  # a silent trial is a frozen controller
-            scribe.unwritten += [call for call in calls if call[0] != SYNC]
-            if not error and ((error := scribe.write()) or (SYNC, ()) in calls):
+            controller.poll(_ALIVE_S)
+            must_answer = False
+            while controller.poll():
+                calls = pickle.loads(controller.recv_bytes())
+                must_answer |= (SYNC, ()) in calls
+                scribe.unwritten += [call for call in calls if call[0] != SYNC]
+            if error or (scribe.writer.trial_id and not scribe.unwritten and not must_answer):
+                continue  # a silent trial is a frozen controller, which must not look alive
+            scribe.unwritten.append(("set_state", ()))
+            if (error := scribe.write()) or must_answer:
                 controller.send(error)
     scribe.unwritten.append(("abandon", (DIED,)))
     scribe.write()

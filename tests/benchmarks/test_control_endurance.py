@@ -1,14 +1,11 @@
-"""`controller.run` in real time, for minutes. Run with -s to see the figures.
-
-They use the classical policy, or the file that SWINGUP_POLICY names.
-"""
+"""`controller.run` in real time, for minutes. Run with -s to see the figures."""
 
 import json
-import os
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -19,12 +16,12 @@ from controller import load_policy
 from controller.store import TrialLog
 from firmware_bridge.virtual import VirtualRig
 
-POLICY = os.environ.get("SWINGUP_POLICY", "classical")
+POLICY = Path(__file__).parents[1] / "fixtures" / "policy-v1.onnx"
 
 
 @pytest.fixture(scope="module")
-def true_rig(rig):
-    return rig if POLICY == "classical" else load_policy(POLICY).rig
+def true_rig():
+    return load_policy(POLICY).rig
 
 
 def run_on(virtual, log_path, trials):

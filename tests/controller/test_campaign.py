@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rigging import Scripted, onnx_policy, seconds_to_brake
 
-from controller import ClassicalPolicy, run_virtual_trials
+from controller import ClassicalPolicy, load_policy, run_virtual_trials
 from controller.campaign import Campaign
 from controller.policy import Policy
 from controller.replay import mismatched_ticks
@@ -36,13 +36,12 @@ def classical_until(rig, tick, action):
     return policy
 
 
-def test_trials_succeed_with_2_percent_of_frames_damaged_and_replay_exactly(rig, tmp_path):
-    policy = ClassicalPolicy(rig)
+def test_trials_succeed_with_2_percent_of_frames_damaged_and_replay_exactly(fixtures, tmp_path):
+    policy = load_policy(fixtures / "policy-v1.onnx")
     results = run_virtual_trials(
         policy, 5, engine="mujoco", faults=["damage=0.02", "split"], log=tmp_path / "log.db"
     )
-    assert sum(result.score.success for result in results) >= 4
-    assert all(result.outcome != "fault" for result in results)
+    assert sum(result.score.success for result in results) == 5
     with TrialLog(tmp_path / "log.db") as log:
         assert [trial["reward"] for trial in log.trials()] == [r.score.reward for r in results]
         for trial in log.trials():
@@ -51,7 +50,7 @@ def test_trials_succeed_with_2_percent_of_frames_damaged_and_replay_exactly(rig,
             assert (trial["virtual"], trial["latency_median_s"]) == (1, None)
             assert mismatched_ticks(policy, trial, ticks) == []
             assert np.all(ticks["command"] != 0)
-            assert np.abs(ticks["duty"]).max() <= rig.motor.max_duty
+            assert np.abs(ticks["duty"]).max() <= policy.rig.motor.max_duty
 
 
 def test_the_estimate_follows_the_truth_through_the_gap_and_full_turns(rig, virtual):
