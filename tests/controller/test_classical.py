@@ -25,7 +25,6 @@ def assert_swings_up(*rigs, **options):
 
 @pytest.mark.parametrize("engine", ["analytic", "mujoco"])
 def test_it_swings_up_the_default_rig(rig, engine):
-    pytest.importorskip("numpy" if engine == "analytic" else engine)
     assert_swings_up(rig, engine=engine)
 
 
