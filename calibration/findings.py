@@ -127,7 +127,8 @@ def facts(solution: Solution, rig: Rig) -> Iterator[str]:
         yield f"A positive command makes the position {way}. The angle's readings run {turn}."
     if ratios := [log.clock_ratio for log in solution.logs if log.clock_ratio]:
         slow = np.median(ratios) - 1
-        yield f"The board's clock runs {abs(slow):.2%} {'slow' if slow >= 0 else 'fast'}."
+        pace = f"{abs(slow):.2%} {'slow' if slow > 0 else 'fast'}" if abs(slow) > 1e-4 else "true"
+        yield f"The board's clock runs {pace}."
     if main.duty.any():
         yield f"The logging host took {1e3 * main.host_latency_s:.1f} ms, kept out of delay_s."
         if main.kind == "ini" and rig.motor.delay_s > max(
@@ -155,9 +156,9 @@ def left_out(solution: Solution) -> Iterator[str]:
             "angles in the sensor's gap, or invented near it": int(np.sum(~log.angle_ok)),
             "rows with the cart stalled against an end stop": int(at_ends(log)[1].sum()),
             "windows in which the cart seems to hit an end stop": at_stop,
-            "windows that no replay explains (a glitch or a push)": unexplained,
+            "windows that no replay explains, such as a glitch or a push": unexplained,
         }
-        parts = [*log.left_out, *_holes(log), *(f"{n} {why}" for why, n in counts.items() if n)]
+        parts = [*log.left_out, *_holes(log), *(f"{why} ({n})" for why, n in counts.items() if n)]
         if parts:
             yield f"{log.name}: {'; '.join(parts)}."
     if (total_s := sum(log.duration_s for log in solution.logs)) > MAX_FITTED_S:
@@ -167,4 +168,4 @@ def left_out(solution: Solution) -> Iterator[str]:
 def _holes(log: Log) -> list[str]:
     steps_s = np.diff(log.time_s)
     holes_s = steps_s[log.is_hole(steps_s)]
-    return [f"{len(holes_s)} holes in time ({holes_s.sum():.2f} s)"] if len(holes_s) else []
+    return [f"holes in time ({holes_s.sum():.2f} s)"] if len(holes_s) else []

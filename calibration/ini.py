@@ -24,7 +24,7 @@ def read_ini(table: Table, rows: pd.DataFrame, layout: Layout, left_out: list[st
 
     duty = rows["actualmotorsave"].to_numpy() / board.full_duty_counts
     if "q" in rows and (garbage := (rows["q"].to_numpy() == 0) & (duty != 0)).any():
-        left_out.append(f"{garbage.sum()} values of actualMotorSave: Q says the motor was off")
+        left_out.append(f"actualMotorSave where Q says the motor was off ({garbage.sum()})")
         duty = np.where(garbage, 0.0, duty)
 
     # A row holds the command that was computed on the row before, and that command's latency.

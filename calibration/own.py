@@ -81,8 +81,8 @@ def read_trials(path: Path) -> list[Log]:
                 replace(_log(f"{path}, trial {trial['id']}", rows, rig.profile), trial=origin)
             )
     if logs and len(logs) < len(trials):
-        why = f"they are too short, or older than the latest {MAX_TRIALS}"
-        logs[0].left_out.append(f"{len(trials) - len(logs)} other trials: {why}")
+        why = f"too short, or older than the latest {MAX_TRIALS}"
+        logs[0].left_out.append(f"other trials that are {why} ({len(trials) - len(logs)})")
     return _require_trials(str(path), logs)
 
 
@@ -102,7 +102,7 @@ def _log(name: str, numbers: pd.DataFrame, board: BoardProfile) -> Log:
     latency_s = rows.get("latency_s", 0 * rows["command"]).fillna(0.0).clip(0.0, 1.0).to_numpy()
     arrived = _arrived(command, rows.get("held_command"))
     if not arrived.all():
-        left_out.append(f"{np.sum(~arrived)} commands that never reached the board")
+        left_out.append(f"commands that never reached the board ({np.sum(~arrived)})")
     first = rows.iloc[0]
     track_m = first["track_length_m"] if first.get("track_length_m", 0) > 0 else None
     return Log(
@@ -133,6 +133,5 @@ def _arrived(command: np.ndarray, held: pd.Series | None) -> np.ndarray:
     if held is None:
         return np.ones(len(command), bool)
     following = [held.shift(-rows).to_numpy() for rows in range(1, _ECHO_ROWS + 1)]
-    return np.any([(echo == command) | np.isnan(echo) for echo in following], axis=0) | (
-        abs(command) <= 1
-    )
+    echoed = np.any([(echo == command) | np.isnan(echo) for echo in following], axis=0)
+    return echoed | (abs(command) <= 1)  # the board may zero a brake at its limit

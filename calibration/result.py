@@ -87,7 +87,7 @@ def conclude(
     ]
     facts = list(findings.facts(solution, rig))
     seconds = sum(log.duration_s for log in solution.logs)
-    origin = f"Fitted to {seconds:.0f} s of data in {len(solution.logs)} recordings."
+    origin = f"Fitted to {seconds:.0f} s of data in {len(solution.logs)} log(s)."
     uncertainty = joint_uncertainty(solution, describe).model_dump()
     rig = rig.with_values({"notes": [origin, *facts, *warnings], "uncertainty": uncertainty})
     velocity_m_s, spin_rad_s = rate_noise(rig)

@@ -21,6 +21,7 @@ _HEADER_LINES = 500
 _MAX_VALUE = 1e19
 _MAX_EMPTY_SHARE = 0.2
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none")
 
 
@@ -59,7 +60,19 @@ class Table:
     def numbers(self, *columns: str) -> pd.DataFrame:
         """Like `text`, as numbers. An empty cell is NaN."""
         cells = self.text(*columns)
-        return pd.DataFrame({column: self._parse(column, cells[column]) for column in columns})
+        numbers = pd.DataFrame({column: self._parse(column, cells[column]) for column in columns})
+        commas, points = (
+            cells.apply(lambda column, mark=mark: column.str.contains(mark, regex=False)).any(
+                axis=1
+            )
+            for mark in ",."
+        )
+        if commas.any() and points.any():
+            raise InputError(
+                f"{self.name} has numbers with a comma (line {commas.idxmax()}) and with a point "
+                f"(line {points.idxmax()}). Save it without thousands separators."
+            )
+        return numbers
 
     def _parse(self, column: str, cells: pd.Series) -> pd.Series:
         cleaned = cells.str.strip().str.replace(",", ".").str.replace("−", "-")
@@ -97,7 +110,7 @@ def read_table(path: Path, known_columns: Collection[str]) -> Table:
     rows = {
         n: line
         for n, line in lines.items()
-        if n >= first and line != above[header] and not line.startswith("#")
+        if n >= first and line != above[header] and not _COMMENT.match(line)
     }
     while keys[header] and not keys[header][-1]:
         keys[header].pop()
@@ -118,7 +131,7 @@ def _first_row(path: Path, lines: dict[int, str], known: Collection[str]) -> tup
     names = ({column_key(cell) for cell in re.split("[\t;|,]", line[:9999])} for _, line in top)
     header = next((at for at, keys in enumerate(names) if len(keys & {*known}) > 2), 0)
     for number, line in top[header:]:
-        for separator in _SEPARATORS if not line.startswith("#") else ():
+        for separator in _SEPARATORS if not _COMMENT.match(line) else ():
             cells = [cell.strip() for cell in _cells(line, separator) if cell.strip()]
             numeric = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
             if numeric >= 3 and numeric > len(cells) / 2:
@@ -175,4 +188,4 @@ def tidy_rows(
         "have an empty cell": len(numbers) - len(complete),
         "repeat the time before": len(complete) - len(rows),
     }
-    return rows, [f"{count} rows that {why}" for why, count in dropped.items() if count]
+    return rows, [f"rows that {why} ({count})" for why, count in dropped.items() if count]

@@ -12,6 +12,7 @@ from calibration import Layout, check_rig, fit_rig
 from calibration.prediction import every_start, predict
 from calibration.readers import read_logs
 from calibration.windows import Model, Reading
+from controller.dashboard.spreadsheets import ticks_csv
 
 
 def read(table, tmp_path):
@@ -71,10 +72,22 @@ def test_trials_refit_their_rig_and_keep_its_pole_mass(rig, tmp_path):
     assert result.rig.cart.viscous_friction_n_s_m == pytest.approx(
         rig.cart.viscous_friction_n_s_m, rel=0.2
     )
-    assert "1 other trials" in result.left_out[0]
+    assert "other trials that are too short" in result.left_out[0]
 
 
 @pytest.mark.parametrize("weak_last", [False, True])
 def test_drift_is_judged_on_the_latest_run(tmp_path, weak_last):
     runs = simulated_ticks(not weak_last), simulated_ticks(weak_last)
     assert check_rig(log_trials(tmp_path / "trials.db", *runs), None).drifted is weak_last
+
+
+def test_the_dashboards_export_reads_like_the_log_itself(tmp_path):
+    path = log_trials(tmp_path / "trials.db", simulated_ticks(), simulated_ticks(True))
+    trials = [{"id": number, "source": "virtual"} for number in (1, 2)]
+    (tmp_path / "ticks.csv").write_text("".join(ticks_csv(path, trials)))
+    exported, stored = (read_logs([file], Layout())[0] for file in (tmp_path / "ticks.csv", path))
+    assert len(stored) == 2
+    for one, other in zip(exported, stored, strict=True):
+        for name in "time_s", "angle", "position", "command_time_s", "duty":
+            assert np.allclose(getattr(one, name), getattr(other, name))
+        assert one.position_per_m == pytest.approx(other.position_per_m, rel=1e-4)

@@ -109,6 +109,8 @@ def test_other_units_are_never_fitted_as_si(tmp_path, table, factors, option):
         (TABLE.assign(angle=np.nan).to_csv(), "angle is empty"),
         (TABLE.assign(angle=1.0).to_csv(), "angle never changes"),
         (TABLE.assign(position=0.0).to_csv(), "position never changes"),
+        ("\n".join([HEADER, *ROWS[:99], '0.99,0,"1,234",0']), "thousands"),
+        ("\n".join([HEADER, *ROWS[:99], "#DIV/0!,0,3,0"]), "line 101: time is '#DIV/0!'"),
         ("PK\0\0\3", "not UTF-8"),
     ],
     ids=lambda value: value[-20:],

@@ -52,7 +52,7 @@ def test_the_awkward_logs_are_used_or_refused_with_their_cause(real_recordings):
     assert result.rig.small_swing_period_s == pytest.approx(1.025, rel=0.007)
     raw, gap, hole = result.left_out
     assert "no-raw-columns.csv has no motor command" in raw
-    assert "actualMotorSave: Q says the motor was off" in gap
+    assert "actualMotorSave where Q says the motor was off" in gap
     assert "holes in time (2.3" in hole
 
 
