@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from calibration.estimation import Estimate
 from calibration.parameters import Space, index_of
@@ -71,7 +71,7 @@ class Evidence:
         # A parameter that a few blocks decide has as few degrees of freedom (Satterthwaite).
         leverage = np.einsum("ij,bjk,ki->bi", inverse, self.hessians, inverse)
         freedom = (np.diag(inverse) ** 2 / (np.sum(leverage**2, axis=0) + 1e-300)).clip(3, 1e3)
-        widen = stats.t.ppf(0.975, freedom) / Z95
+        widen = stdtrit(freedom, 0.975) / Z95
         covariance *= np.outer(widen, widen)
         for name, error in _ENGINE_ERRORS.items():
             covariance[index_of(name), index_of(name)] += error**2

@@ -13,6 +13,7 @@ from calibration.prediction import every_start, predict
 from calibration.readers import read_logs
 from calibration.windows import Model, Reading
 from controller.dashboard.spreadsheets import ticks_csv
+from controller.store import TrialLog
 
 
 def read(table, tmp_path):
@@ -83,7 +84,8 @@ def test_drift_is_judged_on_the_latest_run(tmp_path, weak_last):
 
 def test_the_dashboards_export_reads_like_the_log_itself(tmp_path):
     path = log_trials(tmp_path / "trials.db", simulated_ticks(), simulated_ticks(True))
-    trials = [{"id": number, "source": "virtual"} for number in (1, 2)]
+    with TrialLog(path) as log:
+        trials = [trial | {"source": "virtual"} for trial in log.trials()]
     (tmp_path / "ticks.csv").write_text("".join(ticks_csv(path, trials)))
     exported, stored = (read_logs([file], Layout())[0] for file in (tmp_path / "ticks.csv", path))
     assert len(stored) == 2
