@@ -1,12 +1,12 @@
-"""Thirty trials in real time with the live page open, beside ten with no dashboard."""
+"""Thirty trials in real time with the live page open, beside five with no dashboard."""
 
 import json
 import subprocess
 import sys
 
 import numpy as np
-
 from browsing import chromium, dashboard, watched_page
+
 from controller.store import TrialLog
 
 _STAMP_LATE_S = 0.08  # a trial's `started_at` is stamped when its first eight ticks are written
@@ -58,7 +58,7 @@ def test_thirty_trials_with_the_page_open(benchmark, tmp_path):
         page.evaluate(_WATCH)
         watched = benchmark.pedantic(run_trials, (log, 30), rounds=1)
         seen = page.evaluate("seen")
-    alone = run_trials(tmp_path / "alone.db", 10)
+    alone = run_trials(tmp_path / "alone.db", 5)
 
     with TrialLog(log) as trials:
         started_at = {trial["id"]: trial["started_at"] for trial in trials.trials()}

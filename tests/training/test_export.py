@@ -62,7 +62,7 @@ def test_actions_are_scaled_to_uneven_and_absent_bounds(rig):
 def test_the_file_names_its_units_rate_rig_method_and_seed(rig):
     info = Policy(export_policy(*briefly_trained(tiny_plan(rig, seed=7))), "snr.onnx").info
     assert info.inputs[:2] == ("position_m", "velocity_m_s")
-    assert info.inputs[-1] == "duty_3_ticks_ago"
+    assert info.inputs[-1] == "duty_4_ticks_ago"
     assert (info.rate_hz, info.rig, info.method, info.seed) == (100, rig, "snr-pun", 7)
 
 

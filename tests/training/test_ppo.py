@@ -109,7 +109,7 @@ def test_fresh_noise_would_break_that_ratio(rig):
 def test_every_method_trains_differently(rig):
     outputs = set()
     for name, settings in METHODS.items():
-        plan = tiny_plan(rig, **settings)
+        plan = tiny_plan(rig, max_snr=3, **settings)  # a limit that binds from the start
         assert plan.method.label == name
         with two_threads() as helper:
             ppo = PPO(make_task(plan), plan.method, plan.ppo, plan.seed, helper)

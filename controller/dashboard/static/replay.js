@@ -72,7 +72,7 @@ const trialView = {
       `Every ${window_s} s the simulator starts from the measured state and replays the commands. It ends a median `
       + `${number(quantile(windows.map(size), 0.5), 1, "°")} and ${number(millimetres, 1, " mm")} off. Model and rig part `
       + `most, by ${number(size(worst), 1, "°")}, at `, this.timeLink(this.timesOf(worst).at(-1)),
-      ". Click a plot to go to that moment, drag to zoom, and double-click to zoom out.");
+      ". Click to seek, drag to zoom, double-click to zoom out.");
   },
 
   predictionTraces({ windows }) {
@@ -124,7 +124,8 @@ const trialView = {
     const top = Math.max(0.1, 1.1 * quantile(values, 1));
     const late = values.filter((value) => value > limits.budget_ms).length;
     fill($("#latency-summary"),
-      `Median ${median} ms, 99th percentile ${high} ms, worst ${worst} ms. Over the ${limits.budget_ms} ms budget: ${counted(late, "tick")}.`);
+      `Median ${median} ms, 99th percentile ${high} ms, worst ${worst} ms. `
+      + `${late ? counted(late, "tick") : "No tick"} went over the budget of ${limits.budget_ms} ms.`);
     draw(node, [{
       type: "histogram", x: values, xbins: { start: 0, size: top / 60 }, marker: { color: color("accent") }, hovertemplate: "%{x:.2f} ms: %{y} ticks<extra></extra>",
     }], {

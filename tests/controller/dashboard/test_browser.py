@@ -175,3 +175,21 @@ def test_the_report_works_with_no_server(browser, command, mixed_log, tmp_path):
         page.fill("#scrubber", "500")
         expect(page.locator("#trial-readout")).to_contain_text("5.00 s")
         assert page.locator("main img, main b, main a[download]").count() == 0
+
+
+def test_a_real_run_shows_with_its_note_and_a_long_list_turns_pages(browser, command, tmp_path):
+    options = ("--policy", "classical", "--trials", 1, "--engine", "analytic", "--lock-step")
+    assert command("controller.run", *options, "--note", "first try").returncode == 0
+    with closing(LogMaker(tmp_path / "trials.db")) as log:
+        log.campaign()
+        for _ in range(50):
+            log.trial(())
+    with dashboard(tmp_path / "trials.db") as (url, _), watched_page(browser, url) as page:
+        show(page, url, "trials")
+        expect(page.locator("#trials-count")).to_have_text("1–50 of 51 trials")
+        page.click("#page-on")
+        expect(column(page, 10)).to_have_text(["first try"])
+        column(page, 3).click()
+        expect(page.locator("#trial-title .badge")).to_have_text(["Success", "Virtual rig"])
+        expect(page.locator("#latency-summary")).to_contain_text("lock step")
+        expect(page.locator("#trial-findings li")).to_have_count(0)
