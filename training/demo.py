@@ -1,4 +1,4 @@
-"""`python -m training.demo`: the whole job, by its real commands, on a rig that the fit must find."""
+"""`python -m training.demo`: the whole job, by its real commands, on a rig unknown to the fit."""
 
 import shlex
 import subprocess

@@ -83,8 +83,8 @@ def test_from_real_recordings_to_serial_trials(benchmark, real_recordings, tmp_p
     difference = np.abs(exported - actor.decider()(inputs.numpy())[:, 0]).max()
     largest_snr = signal_to_noise(actor).max().item()
     print(
-        f"\nseed {seed}: {ran['successes']} of {ran['trials']} virtual trials; the export is within "
-        f"{difference:.1e} of the trainer; the largest SNR is {largest_snr:.3f}"
+        f"\nseed {seed}: {ran['successes']} of {ran['trials']} virtual trials; the export is "
+        f"within {difference:.1e} of the trainer; the largest SNR is {largest_snr:.3f}"
     )
     assert ran["successes"] >= 9
     assert difference <= 1e-5
