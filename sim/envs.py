@@ -1,4 +1,4 @@
-"""The rig as a Gymnasium environment. Importing this module registers `swingup/SwingUp-v0`."""
+"""The rig as a Gymnasium environment. Importing this module registers it and the benchmarks."""
 
 from pathlib import Path
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from sim.benchmarks import ENV_IDS
+from sim.benchmarks.base import EPISODE_STEPS
 from sim.lone_rig import LoneRig
 from sim.observation import MAX_HISTORY, input_names
 from sim.plants import Engine, make_plant
@@ -85,3 +87,10 @@ class SwingUpEnv(gymnasium.Env[np.ndarray, np.ndarray]):
 
 
 gymnasium.register("swingup/SwingUp-v0", "sim.envs:SwingUpEnv")
+for _task, _id in ENV_IDS.items():
+    gymnasium.register(
+        _id,
+        "sim.benchmarks.env:BenchmarkEnv",
+        max_episode_steps=EPISODE_STEPS,
+        kwargs={"task": _task},
+    )

@@ -49,6 +49,23 @@ def _add_variance_path(grad: np.ndarray, inputs: np.ndarray, grad_squares: np.nd
             grad[i, j] += _TWO * inputs[i, j] * grad_squares[i, j]
 
 
+@_kernel
+def _row_products(weights: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
+    for row in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            total = np.float32(0)
+            for i in range(inputs.shape[1]):
+                total += weights[row, j, i] * inputs[row, i]
+            out[row, j] += total
+
+
+def layer_per_row(inputs: Tensor, weights: Tensor, biases: Tensor, tanh: bool) -> Tensor:
+    """Each row meets `weights` (rows, outputs, inputs) of its own. It has no gradient."""
+    x, w, output = _arrays(inputs, weights, biases.clone())
+    _row_products(w, x, output)
+    return torch.from_numpy(np.tanh(output, out=output) if tanh else output)
+
+
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
     return [np.ascontiguousarray(tensor.detach().numpy()) for tensor in tensors]
 

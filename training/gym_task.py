@@ -28,12 +28,12 @@ def _make_envs(env_id: str, count: int) -> VectorEnv:
 def _spaces(env_id: str, observations: gymnasium.Space, actions: gymnasium.Space) -> Spaces:
     if not isinstance(observations, Box) or len(observations.shape) != 1:
         raise InputError(f"{env_id} observes {observations}, and the trainer needs a flat vector.")
-    inputs = tuple(f"observation_{index}" for index in range(observations.shape[0]))
+    inputs = observations.shape[0]
     if isinstance(actions, Discrete):
         first = int(actions.start)
-        return Spaces(inputs, (first,), (first + int(actions.n) - 1,), discrete=True)
+        return Spaces.numbered(inputs, (first,), (first + int(actions.n) - 1,), discrete=True)
     if isinstance(actions, Box) and len(actions.shape) == 1:
-        return Spaces(inputs, tuple(actions.low.tolist()), tuple(actions.high.tolist()))
+        return Spaces.numbered(inputs, actions.low.tolist(), actions.high.tolist())
     raise InputError(f"{env_id} acts in {actions}, and the trainer needs a vector or one choice.")
 
 
@@ -71,8 +71,7 @@ class GymTask:
         return Judgement(float(totals.mean()), float(totals.mean()))
 
     def describe(self, method: str, seed: int) -> PolicyInfo:
-        outputs = tuple(f"action_{index}" for index in range(len(self.spaces.low)))
-        return PolicyInfo(self._id, self.spaces.inputs, outputs, method, seed)
+        return PolicyInfo(self._id, self.spaces.inputs, self.spaces.outputs, method, seed)
 
     def state_dict(self) -> dict[str, Any]:
         return {}

@@ -1,8 +1,10 @@
 """The actor, the critic and the running statistics that scale their inputs."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
@@ -112,6 +114,12 @@ class Actor(nn.Module):
             snr_loss = SnrLoss.apply(self.method.max_snr, *means, *betas)
             total = total + self.method.snr_weight * snr_loss
         return total
+
+    def without_dropout(self) -> Self:
+        """The same weights, with every unit always on."""
+        actor = copy.copy(self)
+        actor.stages = [stage for stage in self.stages if not isinstance(stage, Dropout)]
+        return actor
 
     def decider(self, sampling: Sampling = "mean", seed: int = 0) -> Decide:
         """A function from raw observations to the task's actions, with no exploration noise.

@@ -1,6 +1,7 @@
 """Proximal policy optimisation. Every method trains through this one loop."""
 
 import math
+import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import Any
@@ -19,6 +20,7 @@ from training.task import Task
 
 _FINAL_LEARNING_RATE = 0.03  # of the first
 _NOISE, _ACTOR_ORDER, _CRITIC_ORDER = range(3)
+_SEEDING = threading.Lock()  # torch's generator is global, and a Dask worker may have threads
 
 
 class Diverged(SafetyStop):
@@ -38,7 +40,7 @@ class PPO:
         self.iterations = math.ceil(settings.steps / (settings.envs * settings.horizon))
         self._seed, self._helper = seed, helper
         self._observations = task.reset()
-        with torch.random.fork_rng():
+        with _SEEDING, torch.random.fork_rng():
             torch.manual_seed(seed)
             self.actor = Actor(task.spaces, method)
             self.critic = Critic(self._observations.shape[1], method.hidden)

@@ -1,11 +1,9 @@
 """The swing-up of a rig, as a batch of environments for the trainer."""
 
-import json
 import math
 from typing import Any
 
 import numpy as np
-import torch
 
 from controller.policy import RIG_TASK, PolicyInfo
 from sim.batch import RigBatch
@@ -16,6 +14,7 @@ from sim.rig import Rig
 from sim.task import SwingUpRules, TaskSettings
 from sim.trial import RATE_HZ, TICK_S
 from sim.variation import draw_training_rig
+from training.snapshot import restore, snapshot
 from training.task import Decide, Judgement, Spaces, Step
 from training.trials import batched_trials
 
@@ -93,13 +92,10 @@ class RigTask:
         return PolicyInfo(RIG_TASK, self.spaces.inputs, ("duty",), method, seed, RATE_HZ, self.rig)
 
     def state_dict(self) -> dict[str, Any]:
-        arrays = {name: torch.tensor(array) for name, array in self._changing().items()}
-        return {"rng": json.dumps(self._rng.bit_generator.state), **arrays}
+        return snapshot(self._rng, self._changing())
 
     def resume(self, state: dict[str, Any]) -> np.ndarray:
-        self._rng.bit_generator.state = json.loads(state["rng"])
-        for name, array in self._changing().items():
-            array[:] = state[name].numpy()
+        restore(self._rng, self._changing(), state)
         return self._observe()
 
     def _changing(self) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from sim.benchmarks import ENV_IDS
 from sim.errors import InputError
 from sim.rig import Rig
 from sim.task import TaskSettings
@@ -81,6 +82,30 @@ _GYMNASIUM_DEFAULTS = {
     "gae_lambda": 0.95,
     "min_action_noise": 0.05,
 }
+_LOCOMOTION_DEFAULTS = {
+    "envs": 128,
+    "horizon": 32,
+    "epochs": 5,
+    "minibatch": 512,
+    "learning_rate": 2e-3,
+    "discount": 0.98,
+    "gae_lambda": 0.9,
+    "min_action_noise": 0.1,
+}
+_DEFAULTS_BY_ID: dict[str, dict[str, Any]] = {
+    ENV_IDS["cartpole"]: {
+        "steps": 1_300_000,
+        "envs": 128,
+        "horizon": 64,
+        "discount": 0.997,
+        "gae_lambda": 0.98,
+        "min_action_noise": 0.5,
+    },
+    ENV_IDS["acrobot"]: _GYMNASIUM_DEFAULTS
+    | {"steps": 200_000, "envs": 64, "horizon": 32, "epochs": 4, "minibatch": 512},
+    ENV_IDS["walker"]: _LOCOMOTION_DEFAULTS | {"steps": 800_000},
+    ENV_IDS["quadruped"]: _LOCOMOTION_DEFAULTS | {"steps": 500_000},
+}
 
 
 class Plan(_Settings):
@@ -109,7 +134,8 @@ def make_plan(
     """Plan a run on a rig or a Gymnasium id. `settings` are fields of `Method` or `PPOSettings`."""
     plan: dict[str, Any]
     if isinstance(target, str):
-        plan, settings = {"env": target}, _GYMNASIUM_DEFAULTS | settings
+        defaults = _DEFAULTS_BY_ID.get(target, _GYMNASIUM_DEFAULTS)
+        plan, settings = {"env": target}, defaults | settings
     else:
         task = TaskSettings() if preset == "paper" else TaskSettings.robust(target, randomize)
         plan = {"rig": target, "task": task}

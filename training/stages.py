@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from training.fused import PlainLayer, UncertainLayer
+from training.fused import PlainLayer, UncertainLayer, layer_per_row
 from training.layers import UncertainLinear
 
 
@@ -68,12 +68,7 @@ class UncertainDense(Dense):
             mean + sigma * torch.randn(rows, *mean.shape, generator=generator)
             for mean, sigma in ((layer.weight, layer.weight_sigma), (layer.bias, layer.bias_sigma))
         )
-
-        def apply(inputs: Tensor) -> Tensor:
-            outputs = torch.einsum("roi,ri->ro", weights, inputs) + biases
-            return outputs.tanh() if self.tanh else outputs
-
-        return apply
+        return lambda inputs: layer_per_row(inputs, weights, biases, self.tanh)
 
 
 class Dropout(Stage):

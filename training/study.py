@@ -1,63 +1,150 @@
 """`python -m training.study`: run one of the papers' experiments, here or on a Dask cluster."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 
-from sim.cli import print_result, run_command
+from sim.benchmarks import CLASS_NAMES, BenchmarkName
+from sim.cli import print_result, run_command, say
 from sim.errors import InputError, SafetyStop, require_extra
 from sim.files import prepare_output
 from sim.rig import default_rig, load_rig
+from training.studies.methods import MethodLabel
 from training.train import TRAINING_MODULES
+
+if TYPE_CHECKING:
+    from training.studies.runner import Json, Runner
+
+_LIMITS = {
+    "workers": (1, 1024),
+    "seeds": (1, 1000),
+    "steps": (1, 10**10),
+    "points": (2, 50),
+    "episodes": (1, 100),
+    "candidates": (1, 3),
+}
+_SIZES = ("seeds", "steps", "points", "episodes", "candidates", "methods", "max_snrs")
+_BENCHMARK_FLAGS = ("task", "full", "points", "episodes", "candidates")
+_FLAGS_BY_STUDY = {
+    "transfer": ("rig",),
+    "generalization": (*_BENCHMARK_FLAGS, "methods"),
+    "max-snr": (*_BENCHMARK_FLAGS, "max_snrs"),
+}
 
 
 @dataclass(frozen=True)
 class Options:
-    """Run a study. Finished runs are stored, so the same command resumes a killed study."""
+    """Run a study. Finished runs are stored, so the same command resumes a killed study.
 
-    name: tyro.conf.Positional[Literal["transfer"]]
-    """transfer: which training methods survive a change of rig."""
+    A size left out takes the default that docs/studies.md lists.
+    """
+
+    name: tyro.conf.Positional[Literal["transfer", "generalization", "max-snr"]]
+    """transfer: which policies survive a change of rig. generalization: every method on varied
+    benchmark tasks. max-snr: the same for SNR PUN, over a sweep of its limit."""
     quick: bool = False
     """Run the whole path at a size that proves nothing else."""
+    full: bool = False
+    """Run at the paper's size, which suits a cluster."""
     scheduler: str | None = None
     """The address of a Dask scheduler. Default: worker processes on this machine."""
     workers: int | None = None
     """How many local workers. Default: one per core."""
-    out: Path | None = None
-    """The folder for the table, figure and runs. Default: studies/NAME."""
+    out: Path = Path("studies")
+    """The folder for tables, figures and stored runs. Studies that share it share runs."""
+    task: tuple[BenchmarkName, ...] = ()
+    """The benchmark tasks. Default: all four."""
     rig: Path | None = None
-    """The rig to train for. Default: the shipped rig."""
+    """transfer: the rig to train for. Default: the shipped rig."""
     seeds: int | None = None
-    """Training seeds per method. Default: 5."""
+    """Training seeds per method."""
     steps: int | None = None
-    """Each run's training budget. Default: 1,500,000."""
+    """Each run's training budget."""
+    points: int | None = None
+    """Values of each of the grid's three parameters."""
+    episodes: int | None = None
+    """Episodes in each cell of the grid."""
+    candidates: int | None = None
+    """Settings that tuning tries for each method. 1 turns tuning off."""
+    methods: tuple[MethodLabel, ...] = ()
+    """generalization: the methods to compare."""
+    max_snrs: tuple[float, ...] = ()
+    """max-snr: the limits to compare with having none."""
     json: bool = False
     """Print the result as one JSON object."""
 
 
+def _check(options: Options) -> None:
+    for flag, (low, high) in _LIMITS.items():
+        if getattr(options, flag) is not None and not low <= getattr(options, flag) <= high:
+            raise InputError(f"--{flag} is from {low} to {high:,}.")
+    if not all(0 < limit < math.inf for limit in options.max_snrs):
+        raise InputError("--max-snrs are finite numbers above 0. No limit is always included.")
+    for flag in {flag for flags in _FLAGS_BY_STUDY.values() for flag in flags}:
+        if getattr(options, flag) and flag not in _FLAGS_BY_STUDY[options.name]:
+            raise InputError(f"the {options.name} study takes no --{flag.replace('_', '-')}.")
+    if options.quick and options.full:
+        raise InputError("give either --quick or --full.")
+
+
+def _chosen_sizes(options: Options) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in _SIZES if getattr(options, name)}
+
+
+def _run_benchmarks(options: Options, runner: "Runner") -> list["Json"]:
+    from training.studies import generalization, max_snr, sizes
+    from training.studies.contest import Contest
+    from training.studies.tables import save_table
+
+    study = generalization if options.name == "generalization" else max_snr
+    usual = sizes.full_size if options.full else sizes.standard_size
+    size_of = sizes.quick_size if options.quick else usual
+    contests = [
+        Contest(runner, task, replace(size_of(task), **_chosen_sizes(options)))
+        for task in dict.fromkeys(options.task or CLASS_NAMES)
+    ]
+    for contest in [] if options.quick else contests:
+        trainings, episodes = study.workload(contest.size)
+        seconds = sizes.estimate_seconds(contest.task, trainings, contest.size.steps, episodes)
+        say(
+            f"{contest.task}: {trainings} trainings of {contest.size.steps:,} steps and "
+            f"{episodes:,} episodes take about {seconds / 3600 / runner.workers:.1f} hours on "
+            f"{runner.workers} workers like this machine's, less what is stored."
+        )
+    rows = []
+    for contest in contests:
+        found = study.run(contest, options.out)
+        for kind, table in (("table", found), ("tuning", contest.tuning)):
+            if table:
+                save_table(table, options.out / f"{options.name}-{contest.task}-{kind}.csv")
+        rows += found
+    return rows
+
+
 def main(options: Options) -> None:
     require_extra("studies", *TRAINING_MODULES, "distributed", "pandas", "mujoco", "pybullet")
-    for flag in ("workers", "seeds", "steps"):
-        if getattr(options, flag) is not None and getattr(options, flag) < 1:
-            raise InputError(f"--{flag} must be at least 1.")
+    _check(options)
     rig = load_rig(options.rig) if options.rig else default_rig()
-    out = options.out or Path("studies", options.name)
-    prepare_output(out / "table.csv")
-    import pandas as pd
-
-    from training.studies import transfer
+    prepare_output(options.out / "runs" / "any.json")
     from training.studies.runner import Runner, dask_client
 
-    size = transfer.QUICK if options.quick else transfer.Size()
-    size = replace(size, seeds=options.seeds or size.seeds, steps=options.steps or size.steps)
     with dask_client(options.scheduler, options.workers) as client:
-        runner = Runner(client, out / "runs")
-        rows = transfer.run(runner, rig, size, out)
+        runner = Runner(client, options.out / "runs")
+        if options.name == "transfer":
+            from training.studies import transfer
+
+            size = transfer.QUICK if options.quick else transfer.Size()
+            rows = transfer.run(runner, rig, replace(size, **_chosen_sizes(options)), options.out)
+        else:
+            rows = _run_benchmarks(options, runner)
     if rows:
+        import pandas as pd
+
         table = pd.DataFrame(rows).to_string(index=False, float_format="{:.2f}".format, na_rep="-")
-        text = f"{table}\n\nAll trials were virtual. The table, trials and figure are in {out}."
+        text = f"{table}\n\nAll of this was simulated. Tables and figures are in {options.out}."
         print_result({"rows": rows, "failed": runner.failures}, text, options.json)
     if runner.failures:
         raise SafetyStop(

@@ -1,9 +1,9 @@
 """The seam between the trainer and whatever it trains on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -23,6 +23,18 @@ class Spaces:
     high: tuple[float, ...]
     discrete: bool = False
     input_scales: tuple[float, ...] = ()
+
+    @classmethod
+    def numbered(
+        cls, inputs: int, low: Sequence[float], high: Sequence[float], discrete: bool = False
+    ) -> Self:
+        """For a task that does not name its inputs."""
+        names = tuple(f"observation_{index}" for index in range(inputs))
+        return cls(names, tuple(low), tuple(high), discrete)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(f"action_{index}" for index in range(len(self.low)))
 
     @property
     def actions(self) -> int:

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
+from sim.benchmarks import NAMES_BY_ID
+from training.benchmark_task import BenchmarkTask
 from training.checkpoint import load_checkpoint, save_checkpoint
 from training.export import export_policy
 from training.gym_task import GymTask
@@ -47,6 +49,8 @@ class Trained:
 def make_task(plan: Plan) -> Task:
     if plan.rig is not None:
         return RigTask(plan.rig, plan.task, plan.ppo.envs, plan.seed)
+    if plan.env in NAMES_BY_ID:
+        return BenchmarkTask(NAMES_BY_ID[plan.env], plan.ppo.envs, plan.seed)
     return GymTask(str(plan.env), plan.ppo.envs, plan.seed)
 
 
@@ -55,15 +59,16 @@ def largest_snr(actor: Actor) -> float | None:
 
 
 @contextmanager
-def two_threads() -> Iterator[ThreadPoolExecutor]:
-    """The caller's thread and one helper. Matrices this small only lose from more."""
+def two_threads(helpers: int = 1) -> Iterator[ThreadPoolExecutor]:
+    """The caller's thread and a helper, or two for it to wait on. Matrices this small only lose
+    from threads inside a product."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         with (
             threadpool_limits(1),
             np.errstate(all="ignore"),  # PPO reports a divergence once, in words
-            ThreadPoolExecutor(1, initializer=_helper_setup) as helper,
+            ThreadPoolExecutor(helpers, initializer=_helper_setup) as helper,
         ):
             yield helper
     finally:

@@ -4,7 +4,6 @@ import time
 
 import gymnasium
 import numpy as np
-import pytest
 import torch
 from stable_baselines3 import PPO as PeerPPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -138,16 +137,17 @@ class StopWhenItBalances(BaseCallback):
         return self.best_rate < BALANCES and self.seconds < PEER_PATIENCE_S
 
 
-@pytest.mark.parametrize("feed", ["make_vec_env", "batched"])
-def test_time_until_the_peer_balances(benchmark, rig, capsys, feed):
-    plan = make_plan(rig)
-    envs, ticks = (BatchedTask(plan), 3) if feed == "batched" else (as_its_users_would(plan), 1)
-    model, judge = peer(plan, VecNormalize(envs), ticks), StopWhenItBalances(plan)
-    benchmark.pedantic(model.learn, (10**9, judge), rounds=1)
-    ours = train(plan).seconds_to_balance
-    with capsys.disabled():
-        print(
-            f"\nsb3 {feed}: {judge.best_rate:.0%} success after {judge.seconds:.0f} s and "
-            f"{model.num_timesteps:,} steps; ours reached {BALANCES:.0%} after {ours:.0f} s"
+def test_time_until_the_peer_balances(benchmark, rig, capsys):
+    plan, lines = make_plan(rig), []
+    ours = benchmark.pedantic(train, (plan,), rounds=1)
+    feeds = {"make_vec_env": (as_its_users_would, 1), "batched": (BatchedTask, 3)}
+    for feed, (make_envs, ticks_per_step) in feeds.items():
+        model = peer(plan, VecNormalize(make_envs(plan)), ticks_per_step)
+        model.learn(10**9, judge := StopWhenItBalances(plan))
+        lines.append(
+            f"sb3 {feed}: {judge.best_rate:.0%} success after {judge.seconds:.0f} s and "
+            f"{model.num_timesteps:,} steps"
         )
-    assert model.num_timesteps > 0
+    with capsys.disabled():
+        print(f"\nours: {BALANCES:.0%} after {ours.seconds_to_balance:.0f} s", *lines, sep="\n")
+    assert ours.judgement.success_rate >= BALANCES

@@ -3,7 +3,6 @@ import socket
 
 import pandas as pd
 import pytest
-from distributed import Client
 
 from sim import InputError
 from training.studies import transfer
@@ -17,13 +16,6 @@ def invert(job):
 
 def jobs(*values):
     return [{"name": f"x = {x}", "x": x} for x in values]
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"processes": False, "n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1"}
-    with Client(dashboard_address=None, protocol="tcp", **options) as client:
-        yield client
 
 
 def test_one_failure_loses_nothing_and_a_rerun_repeats_nothing(client, tmp_path):
@@ -83,5 +75,5 @@ def test_the_transfer_study_runs_from_training_to_its_figure(client, rig, tmp_pa
         "randomised": False,
         "no training": True,
     }
-    assert len(pd.read_csv(tmp_path / "trials.csv")) == 8
-    assert (tmp_path / "figure.png").stat().st_size > 10_000
+    assert len(pd.read_csv(tmp_path / "transfer-trials.csv")) == 8
+    assert (tmp_path / "transfer.png").stat().st_size > 10_000

@@ -16,6 +16,16 @@ def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
     return float(np.mean(values) - half), float(np.mean(values) + half)
 
 
+def difference_interval(
+    first: Sequence[float], second: Sequence[float]
+) -> tuple[float, float] | None:
+    """Welch's interval for the first mean minus the second, or None where one has no spread."""
+    if min(len(first), len(second)) < 2 or not (np.ptp(first) and np.ptp(second)):
+        return None
+    low, high = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+    return float(low), float(high)
+
+
 def rate_interval(successes: Sequence[int], trials: int) -> tuple[float, float]:
     """For `successes` in `trials` per seed: Student's interval over the seeds, widened to Wilson's
     over all trials, since seeds that all agree do not make a rate certain."""

@@ -4,12 +4,13 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import dask
 from distributed import Client, LocalCluster, as_completed
 from tqdm import tqdm
 
@@ -19,23 +20,33 @@ from sim.files import replacing
 
 FORMAT_VERSION = 1
 _CONNECT_TIMEOUT_S = 5
+_LOCAL_CONFIG = {
+    # By Dask's default, glibc returns every freed array at once, and page faults double a run.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    "distributed.worker.profile.enabled": False,
+}
 
 Json = dict[str, Any]
+Key = TypeVar("Key", bound=Hashable)
 
 
 @contextmanager
 def dask_client(scheduler: str | None, workers: int | None) -> Iterator[Client]:
     """Connect to `scheduler`, or start local worker processes: by default one per core."""
     if scheduler is None:
-        cluster = LocalCluster(
-            n_workers=workers or os.cpu_count(),
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        )
-        with cluster, Client(cluster) as client:
+        with (
+            dask.config.set(_LOCAL_CONFIG),
+            LocalCluster(
+                n_workers=workers or os.cpu_count(),
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            ) as cluster,
+            Client(cluster) as client,
+        ):
             yield client
         return
     try:
@@ -62,6 +73,10 @@ class Runner:
         self._client, self._folder = client, folder
         self.failures: list[str] = []
 
+    @property
+    def workers(self) -> int:
+        return max(sum(self._client.nthreads().values()), 1)
+
     def run(self, function: Callable[[Json], Json], jobs: Sequence[Json]) -> list[Json | None]:
         """Each job's result, or None where it failed. A job's `name` labels it in `failures`."""
         paths = [self._path(function, job) for job in jobs]
@@ -84,8 +99,15 @@ class Runner:
             future.release()
         return [_load(path) if path.exists() else None for path in paths]
 
+    def run_keyed(
+        self, function: Callable[[Json], Json], jobs: Mapping[Key, Json]
+    ) -> dict[Key, Json]:
+        """The results of the jobs that succeeded, by their keys."""
+        results = zip(jobs, self.run(function, list(jobs.values())), strict=True)
+        return {key: result for key, result in results if result is not None}
+
     def _path(self, function: Callable[[Json], Json], job: Json) -> Path:
-        identity = json.dumps([version("swingup"), job], sort_keys=True)
+        identity = json.dumps([version("swingup"), job | {"name": None}], sort_keys=True)
         digest = hashlib.sha256(identity.encode()).hexdigest()[:20]
         return self._folder / f"{function.__name__}-{digest}.json"
 

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 
 from controller import ClassicalPolicy, run_virtual_trials
 from controller.policy import Policy
-from sim.files import replacing
 from sim.rig import Rig, parse_rig
 from sim.variation import SHIFTED_BOX, draw_shift
 from training.pictures import save_figure
 from training.settings import Plan, make_plan
 from training.studies.intervals import mean_interval, rate_interval
 from training.studies.runner import Json, Runner
+from training.studies.tables import save_table
 from training.trainer import train
 
 METHODS: dict[str, dict[str, Any]] = {
@@ -135,10 +135,9 @@ def run(runner: Runner, rig: Rig, size: Size, out: Path) -> list[Json]:
     if trials.empty:
         return []
     rows = [_row(group) for _, group in trials.groupby(["recipe", "method"], sort=False)]
-    for name, table in (("trials.csv", trials), ("table.csv", pd.DataFrame(rows))):
-        with replacing(out / name) as scratch:
-            table.to_csv(scratch, index=False)
-    _draw(rows, size, out / "figure.png")
+    save_table(trials, out / "transfer-trials.csv")
+    save_table(rows, out / "transfer-table.csv")
+    _draw(rows, size, out / "transfer.png")
     return rows
 
 

@@ -1,0 +1,50 @@
+"""What the benchmark studies write down: tables, and every cell's raw score."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from sim.files import replacing
+from training.studies.contest import Contest, Scores
+from training.studies.grid import grid_values
+from training.studies.intervals import mean_interval
+from training.studies.runner import Json
+
+
+def save_table(table: pd.DataFrame | Sequence[Json], path: Path) -> None:
+    with replacing(path) as scratch:
+        pd.DataFrame(table).to_csv(scratch, index=False)
+
+
+def save_scores(contest: Contest, scores: Mapping[tuple[str, int], Scores], path: Path) -> None:
+    """One row for each cell of the grid, and one column for each policy."""
+    names = [parameter.name for parameter in contest.kind.PARAMETERS]
+    settings = dict(zip(names, grid_values(contest.kind, contest.size.points).T, strict=True))
+    columns = {f"{label}, seed {seed}": got.cells for (label, seed), got in scores.items()}
+    save_table(pd.DataFrame(settings | columns), path)
+
+
+def by_label(scores: Mapping[tuple[str, int], Scores]) -> dict[str, list[Scores]]:
+    grouped: dict[str, list[Scores]] = {}
+    for (label, _), got in scores.items():
+        grouped.setdefault(label, []).append(got)
+    return grouped
+
+
+def performances(runs: Sequence[Scores]) -> list[float]:
+    """Each seed's Average Task Performance: its mean score over the grid."""
+    return [float(run.cells.mean()) for run in runs]
+
+
+def summary(runs: Sequence[Scores]) -> Json:
+    low, high = mean_interval(performances(runs)) or (np.nan, np.nan)
+    return {
+        "seeds": len(runs),
+        "nominal": fmean(run.nominal for run in runs),
+        "atp": fmean(performances(runs)),
+        "atp_low": low,
+        "atp_high": high,
+    }
