@@ -142,6 +142,11 @@ class Rig(_Section):
     logs: FittedLogs | None = None
     uncertainty: Uncertainty | None = None
 
+    @field_validator("board", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
     @model_validator(mode="after")
     def _uncertainty_names_parameters(self) -> Self:
         for name in self.uncertainty.parameters if self.uncertainty else ():

@@ -10,7 +10,8 @@ from calibration import record_rig
 from calibration.quantities import value_in
 from firmware_bridge.virtual import VirtualRig
 from sim import Rig
-from sim.plants import HANGING, make_plant
+from sim.plants import make_plant
+from sim.plants.base import HANGING
 from sim.sensors import Sensors
 
 

@@ -4,10 +4,8 @@ from typing import Literal
 
 from sim.errors import require_extra
 from sim.plants.analytic import AnalyticPlant
-from sim.plants.base import HANGING, Plant
+from sim.plants.base import Plant
 from sim.rig import Rig
-
-__all__ = ["HANGING", "Engine", "Plant", "make_plant"]
 
 Engine = Literal["analytic", "mujoco", "pybullet"]
 

@@ -6,7 +6,8 @@ import pytest
 from sim.batch import RigBatch
 from sim.lone_rig import LoneRig
 from sim.observation import wrap_angle
-from sim.plants import HANGING, make_plant
+from sim.plants import make_plant
+from sim.plants.base import HANGING
 from sim.sensors import NO_ANGLE_YET, angle_count, firmware_angle
 
 QUIET = {"sensors.angle_noise_rad": 0.0}

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from sim import load_rig
-from sim.plants import HANGING, make_plant
+from sim.plants import make_plant
+from sim.plants.base import HANGING
 
 ENGINES = ["analytic", "mujoco", "pybullet"]
 FRICTIONLESS = {

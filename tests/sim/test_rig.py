@@ -77,3 +77,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_half()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_boards_name_may_be_in_capitals(rig):
+    assert rig.with_values({"board": "STM32"}) == rig
