@@ -1,8 +1,7 @@
 """Layers with hand-derived gradients, several times faster than autograd at these sizes.
 
 Each computes a linear map and an optional tanh on float32 CPU tensors. numpy does the matrix
-products and the tanh, and numba does everything between them in one pass. The plain torch layers
-are their test oracle.
+products, and numba does everything between them. The plain torch layers are their test oracle.
 """
 
 import math
@@ -15,6 +14,35 @@ from torch import Tensor
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _ONE, _HALF, _TWO = np.float32(1), np.float32(0.5), np.float32(2)
+_SATURATED = np.float32(9)  # from here on, tanh is 1 in float32
+_ODD = tuple(np.float32([1, 17325 / 135135, 378 / 135135, 1 / 135135]))
+_EVEN = tuple(np.float32([1, 62370 / 135135, 3150 / 135135, 28 / 135135]))
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")  # NaN stays NaN
+def tanh_in_place(values: np.ndarray) -> np.ndarray:
+    """tanh to float32's precision, several times faster than numpy's or torch's without AVX-512.
+
+    Seven terms of Lambert's continued fraction give tanh(x/2) = p/q, and the double-angle formula
+    both finishes the job and shrinks the fraction's error where it is largest.
+    """
+    flat = values.reshape(-1)
+    for i in range(len(flat)):
+        x = flat[i]
+        x = _SATURATED if x > _SATURATED else x
+        half = _HALF * (-_SATURATED if x < -_SATURATED else x)
+        square = half * half
+        p = half * (_ODD[0] + square * (_ODD[1] + square * (_ODD[2] + square * _ODD[3])))
+        q = _EVEN[0] + square * (_EVEN[1] + square * (_EVEN[2] + square * _EVEN[3]))
+        flat[i] = _TWO * p * q / (p * p + q * q)
+    return values
+
+
+@_kernel
+def _add_bias(output: np.ndarray, bias: np.ndarray) -> None:
+    for i in range(output.shape[0]):
+        for j in range(output.shape[1]):
+            output[i, j] += bias[j]
 
 
 @_kernel
@@ -63,7 +91,7 @@ def layer_per_row(inputs: Tensor, weights: Tensor, biases: Tensor, tanh: bool) -
     """Each row meets `weights` (rows, outputs, inputs) of its own. It has no gradient."""
     x, w, output = _arrays(inputs, weights, biases.clone())
     _row_products(w, x, output)
-    return torch.from_numpy(np.tanh(output, out=output) if tanh else output)
+    return torch.from_numpy(tanh_in_place(output) if tanh else output)
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:
@@ -84,7 +112,7 @@ def _times(grad: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _finish(ctx: Any, output: np.ndarray, tanh: bool) -> Tensor:
-    ctx.tanh_output = np.tanh(output, out=output) if tanh else None
+    ctx.tanh_output = tanh_in_place(output) if tanh else None
     return torch.from_numpy(output)
 
 
@@ -98,7 +126,7 @@ class PlainLayer(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, tanh: bool) -> Tensor:
         x, w, b = _arrays(inputs, weight, bias)
         output = x @ w.T
-        output += b
+        _add_bias(output, b)
         ctx.arrays = x, w
         return _finish(ctx, output, tanh)
 

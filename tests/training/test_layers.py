@@ -1,12 +1,13 @@
 import copy
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from training import UncertainLinear, signal_to_noise, snr_loss
-from training.fused import ClippedLoss, SnrLoss
+from training.fused import ClippedLoss, SnrLoss, tanh_in_place
 from training.layers import means_and_betas
 from training.optimiser import BETAS, EPSILON, FlatAdam
 from training.stages import Dense, UncertainDense
@@ -104,3 +105,12 @@ def test_flat_adam_matches_torch():
         adam.step()
         adam.zero_grad()
     torch.testing.assert_close(ours.state_dict(), oracle.state_dict())
+
+
+def test_tanh_matches_double_precision_and_keeps_nan():
+    points = np.concatenate([np.linspace(-12, 12, 200_001), np.geomspace(1e-30, 1e30, 1000)])
+    points = points.astype(np.float32)
+    found = tanh_in_place(points.copy())
+    np.testing.assert_allclose(found, np.tanh(points.astype(float)), rtol=5e-7, atol=0)
+    assert np.abs(found).max() <= 1
+    assert np.isnan(tanh_in_place(np.full(50, np.nan, np.float32))).all()
