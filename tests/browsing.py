@@ -33,7 +33,7 @@ def dashboard(log):
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     playwright = pytest.importorskip("playwright.sync_api")
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
     path = next(found, None)
@@ -42,7 +42,7 @@ def chromium():
     playwright.expect.set_options(timeout=PATIENCE_MS)
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(
-            executable_path=path, args=["--disable-gpu", "--disable-quic", "--disable-sync"]
+            executable_path=path, args=["--disable-gpu", "--disable-quic", "--disable-sync", *flags]
         )
         yield browser
         browser.close()

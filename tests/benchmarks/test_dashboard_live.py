@@ -9,8 +9,6 @@ from browsing import chromium, dashboard, watched_page
 
 from controller.store import TrialLog
 
-_STAMP_LATE_S = 0.08  # a trial's `started_at` is stamped when its first eight ticks are written
-
 # Notes when the page first shows each time of each trial, in its figures and in its plots.
 _WATCH = """() => {
   window.seen = { figures: [], plots: [] };
@@ -39,7 +37,7 @@ def waits_s(updates, started_at):
     """For each update of the page, how long its oldest new tick had waited."""
     waits, shown = [], {}
     for trial, time_s, at in updates:
-        waits.append(at - (started_at[trial] - _STAMP_LATE_S + shown.get(trial, 0.0)))
+        waits.append(at - (started_at[trial] + shown.get(trial, 0.0)))
         shown[trial] = time_s
     return dict(
         zip(

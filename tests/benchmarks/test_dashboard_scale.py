@@ -13,6 +13,9 @@ from controller.log_writer import Tick
 
 TRIALS = 10_000
 ROUNDS = 3
+# Under Playwright's debugger, V8 parses plotly again to find source positions. That takes a second,
+# which no user's browser spends. With this flag it finds them on the first pass.
+PARSE_ONCE = "--js-flags=--no-enable-lazy-source-positions"
 
 
 def make_large_log(path):
@@ -74,13 +77,17 @@ def measure(browser, log, trial):
                 figures["server_mb"] = psutil.Process(process.pid).memory_info().rss / 1e6
             with watched_page(browser, url) as page:
                 figures["trial_new_page_s"] = seconds_to_paint(page, url, f"trial/{trial}")
+                page.goto("about:blank")
+                figures["trial_again_s"] = seconds_to_paint(page, url, f"trial/{trial}")
+                page.goto("about:blank")
+                figures["overview_again_s"] = seconds_to_paint(page, url, "compare")
             rounds.append(figures)
     summary = {name: max if name.endswith("_mb") else median for name in rounds[0]}
     return {name: round(of(row[name] for row in rounds), 2) for name, of in summary.items()}
 
 
 def test_ten_thousand_trials(benchmark, tmp_path):
-    with chromium() as browser:
+    with chromium(PARSE_ONCE) as browser:
         large = make_large_log(tmp_path / "large.db")
         try:
             small = measure(browser, make_mixed_log(tmp_path / "small.db"), 1)

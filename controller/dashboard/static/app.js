@@ -7,7 +7,6 @@
 const VIEWS = { compare: compareView, trials: trialsView, trial: trialView, ...(!REPORT && { live: liveView }) };
 const RETRY_MS = 1000, WAITING_MS = 100;
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const scriptsLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 let visit = 0;
 
 function reveal(name) {
@@ -28,13 +27,13 @@ async function follow(name, argument) {
     const began = performance.now();
     try {
       const data = await view.load(argument), text = JSON.stringify(data);
-      await scriptsLoaded;
       if (mine !== visit) return;
       const empty = data.empty || view.isEmpty(data);
       complain(null);
       reveal(empty ? "welcome" : name);
       if (empty) view.enter?.();
       else if (text !== shown || view === liveView) await view.render(data);
+      await plotlyLoaded;
       if (mine !== visit) return;
       shown = text;
       pause = REPORT ? null : empty ? WAITING_MS : view.pause(data);

@@ -13,7 +13,7 @@ const compareView = {
   render(data) {
     filters.show("compare", data.choices, data.sections.map(({ source }) => source));
     const scrolled = scrollY;
-    for (const plot of document.querySelectorAll("#compare .plot")) Plotly.purge(plot);
+    for (const plot of document.querySelectorAll("#compare .plot")) withPlotly(() => Plotly.purge(plot));
     $("#compare").replaceChildren();
     if (!data.sections.length) $("#compare").append(element("p", { className: "card" }, "No trial matches these filters."));
     for (const section of data.sections) this.addSection(section, () => this.render(data));

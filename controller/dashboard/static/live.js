@@ -87,7 +87,7 @@ const liveView = {
     layout.shapes.push(limitLine("y4", budget));
     const lines = { data: traces.map(({ x, y }) => ({ x, y })) };
     const drawn = top === this.plottedTop
-      ? Plotly.animate($("#live-plot"), lines, LINES_ONLY)
+      ? withPlotly(() => Plotly.animate($("#live-plot"), lines, LINES_ONLY))
       : draw($("#live-plot"), traces, layout, { staticPlot: true });
     Object.assign(this, { plottedTick: this.nextTick, plottedTop: row < 1 ? null : top });
     await drawn;

@@ -3,6 +3,11 @@
 
 const color = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
+// On a first visit plotly takes a second to load. Words and tables do not wait for it.
+let hasPlotly = false;
+const plotlyLoaded = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve)).then(() => { hasPlotly = true; });
+const withPlotly = (action) => (hasPlotly ? action() : plotlyLoaded.then(action));
+
 const POLICY_COLORS = ["#3b7ae8", "#e8833a", "#12a08c", "#c956a4", "#8a6be0", "#a39016", "#d65555", "#6b7f95"];
 const policyColor = (id) => POLICY_COLORS[(id - 1) % POLICY_COLORS.length];
 
@@ -29,20 +34,22 @@ function limitLine(yref, y) {
 
 function draw(node, traces, layout, config = {}) {
   node.style.height = `${layout.height}px`;
-  return Plotly.react(node, traces, {
+  return withPlotly(() => Plotly.react(node, traces, {
     font: { family: getComputedStyle(document.body).fontFamily, size: 11, color: color("muted") },
     hoverlabel: { bgcolor: color("card"), bordercolor: color("line"), font: { color: color("text") } },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     showlegend: false,
     ...layout,
-  }, { responsive: true, displayModeBar: false, showTips: false, ...config });
+  }, { responsive: true, displayModeBar: false, showTips: false, ...config }));
 }
 
 /** Replace the handler of a plot's event. */
 function listen(node, event, handler) {
-  node.removeAllListeners(event);
-  node.on(event, handler);
+  withPlotly(() => {
+    node.removeAllListeners(event);
+    node.on(event, handler);
+  });
 }
 
 /** A line through the points. It breaks where an angle wraps, if `wraps`. */

@@ -148,7 +148,7 @@ const trialView = {
     this.move(series, row, window && { angle: window.angle_deg[step], position: window.position_mm[step] });
     $("#scrubber").value = row;
     fillReadout($("#trial-readout"), stateFigures(series, row));
-    this.placeCursor();
+    withPlotly(() => this.placeCursor());
   },
 
   /** The cursor is an element over the plot, because redrawing the plot for each frame is slow. */
