@@ -37,6 +37,8 @@ class Benchmark(ABC):
     """The inputs' usual sizes, where the start of training would give a false idea of them."""
 
     states: np.ndarray
+    EPISODES_AT_ONCE: ClassVar[int] = 4000
+    """For scoring. With smaller batches, two threads spend their time handing over the GIL."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = np.ascontiguousarray(values, float)

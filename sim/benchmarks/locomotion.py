@@ -30,6 +30,7 @@ class Locomotion(Benchmark):
     """The parameters are a limb's length, the joints' damping and the contact friction. Episodes
     never terminate. As in dm_control, force and acceleration sensors lag by one substep."""
 
+    EPISODES_AT_ONCE = 1000  # each holds a whole MjData
     SUBSTEPS: ClassVar[int]
     OUTPUTS: ClassVar[tuple[str, ...]]
     """The derived fields of MjData that the task reads."""

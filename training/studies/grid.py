@@ -10,7 +10,6 @@ from training.benchmark_task import play
 from training.task import Decide
 from training.trainer import two_threads
 
-_EPISODES_AT_ONCE = 1000
 _VALIDATION_SEED = 7
 
 
@@ -40,12 +39,12 @@ def mean_scores(
 
     One `seed` gives every policy the same starts.
     """
-    every = values.repeat(episodes, axis=0)
+    every, at_once = values.repeat(episodes, axis=0), kind.EPISODES_AT_ONCE
 
     def score_batch(start: int) -> np.ndarray:
-        rng, batch = np.random.default_rng([seed, start]), every[start : start + _EPISODES_AT_ONCE]
+        rng, batch = np.random.default_rng([seed, start]), every[start : start + at_once]
         return play(kind(batch), decider(int(rng.integers(2**62))), rng)
 
     with two_threads(helpers=2) as pool:
-        scores = list(pool.map(score_batch, range(0, len(every), _EPISODES_AT_ONCE)))
+        scores = list(pool.map(score_batch, range(0, len(every), at_once)))
     return np.concatenate(scores).reshape(-1, episodes).mean(axis=1)
