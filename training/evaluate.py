@@ -122,7 +122,7 @@ def _evaluate_on_rig(
 
 
 def main(options: Options) -> None:
-    require_extra("training", *TRAINING_MODULES, "matplotlib", "scipy")
+    require_extra("training", *TRAINING_MODULES, "matplotlib")
     source = _check(options)
     if options.policy:
         policy = load_policy(source)

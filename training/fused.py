@@ -39,7 +39,7 @@ def tanh_in_place(values: np.ndarray) -> np.ndarray:
 
 
 @_kernel
-def _add_bias(output: np.ndarray, bias: np.ndarray) -> None:
+def add_bias(output: np.ndarray, bias: np.ndarray) -> None:
     for i in range(output.shape[0]):
         for j in range(output.shape[1]):
             output[i, j] += bias[j]
@@ -62,7 +62,7 @@ def _add_noise(
 
 
 @_kernel
-def _through_tanh(grad: np.ndarray, output: np.ndarray) -> np.ndarray:
+def through_tanh(grad: np.ndarray, output: np.ndarray) -> np.ndarray:
     result = np.empty_like(grad)
     for i in range(grad.shape[0]):
         for j in range(grad.shape[1]):
@@ -118,7 +118,7 @@ def _finish(ctx: Any, output: np.ndarray, tanh: bool) -> Tensor:
 
 def _start(ctx: Any, grad_output: Tensor) -> np.ndarray:
     (grad,) = _arrays(grad_output)
-    return grad if ctx.tanh_output is None else _through_tanh(grad, ctx.tanh_output)
+    return grad if ctx.tanh_output is None else through_tanh(grad, ctx.tanh_output)
 
 
 class PlainLayer(torch.autograd.Function):
@@ -126,7 +126,7 @@ class PlainLayer(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, tanh: bool) -> Tensor:
         x, w, b = _arrays(inputs, weight, bias)
         output = x @ w.T
-        _add_bias(output, b)
+        add_bias(output, b)
         ctx.arrays = x, w
         return _finish(ctx, output, tanh)
 

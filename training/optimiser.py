@@ -12,7 +12,7 @@ BETAS, EPSILON = (0.9, 0.999), 1e-5
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "arcp"}, error_model="numpy")
-def _step(table: np.ndarray, count: int, learning_rate: float, max_norm: float) -> None:
+def adam_step(table: np.ndarray, count: int, learning_rate: float, max_norm: float) -> None:
     values, grads, means, squares, decays = table[0], table[1], table[2], table[3], table[4]
     scale = min(max_norm / (np.sqrt(np.sum(grads * grads)) + 1e-6), 1.0)
     mean_gain, square_gain = 1 / (1 - BETAS[0] ** count), 1 / (1 - BETAS[1] ** count)
@@ -35,18 +35,18 @@ class FlatAdam:
         self, parameters: Sequence[nn.Parameter], decays: Sequence[float], max_norm: float
     ) -> None:
         sizes = [parameter.numel() for parameter in parameters]
-        self._table, self._count, self._max_norm = torch.zeros(5, sum(sizes)), 0, max_norm
-        columns = self._table.split(sizes, dim=1)
+        self.table, self.count, self.max_norm = torch.zeros(5, sum(sizes)), 0, max_norm
+        columns = self.table.split(sizes, dim=1)
         for parameter, decay, rows in zip(parameters, decays, columns, strict=True):
             rows[0], rows[4] = parameter.detach().flatten(), decay
             parameter.data, parameter.grad = rows[0].view_as(parameter), rows[1].view_as(parameter)
 
     def step(self, learning_rate: float) -> None:
-        self._count += 1
-        _step(self._table.numpy(), self._count, learning_rate, self._max_norm)
+        self.count += 1
+        adam_step(self.table.numpy(), self.count, learning_rate, self.max_norm)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"moments": self._table[2:4].clone(), "count": self._count}
+        return {"moments": self.table[2:4].clone(), "count": self.count}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._table[2:4], self._count = state["moments"], state["count"]
+        self.table[2:4], self.count = state["moments"], state["count"]

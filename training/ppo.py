@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sim.errors import SafetyStop
 from training.fused import ClippedLoss
 from training.networks import Actor, Critic
 from training.optimiser import FlatAdam
+from training.regression import regress
 from training.rollout import Rollout, RolloutNoise, advantages, collect, rollout_values
 from training.settings import Method, PPOSettings
 from training.task import Task
@@ -95,7 +96,7 @@ class PPO:
     def _improve_actor(self, rollout: Rollout, gains: Tensor) -> dict[str, float]:
         actor = self.actor
         gains = (gains - gains.mean()) / (gains.std() + 1e-8)
-        for rows in self._minibatches(_ACTOR_ORDER):
+        for rows in self._actor_minibatches():
             inputs, actions, old_log_probs, gain, *noise = (
                 tensor.index_select(0, rows)
                 for tensor in (
@@ -126,18 +127,27 @@ class PPO:
         critic.normaliser.update(observations)
         critic.returns.update(returns)
         inputs, targets = critic.normaliser(observations), critic.returns(returns)
-        for rows in self._minibatches(_CRITIC_ORDER):
-            predicted = critic.body(inputs.index_select(0, rows))
-            loss = nn.functional.mse_loss(predicted, targets.index_select(0, rows))
-            loss.backward()
-            self._critic_optimiser.step(self.learning_rate)
-        return loss.item()
+        return regress(
+            self._critic_optimiser,
+            self.actor.method.hidden,
+            inputs.numpy(),
+            targets.numpy(),
+            self._orders(_CRITIC_ORDER).numpy(),
+            self.settings.minibatch,
+            self.learning_rate,
+        )
 
-    def _minibatches(self, purpose: int) -> Iterator[Tensor]:
+    def _orders(self, purpose: int) -> Tensor:
+        """The rollout's rows, shuffled anew for each epoch."""
         settings, generator = self.settings, self._generator(self.iteration, purpose)
         rows = settings.envs * settings.horizon
-        for _ in range(settings.epochs):
-            yield from torch.randperm(rows, generator=generator).split(settings.minibatch)
+        return torch.stack(
+            [torch.randperm(rows, generator=generator) for _ in range(settings.epochs)]
+        )
+
+    def _actor_minibatches(self) -> Iterator[Tensor]:
+        for order in self._orders(_ACTOR_ORDER):
+            yield from order.split(self.settings.minibatch)
 
     def _draw_noise(self, iteration: int) -> RolloutNoise:
         ticks, envs = self.settings.horizon, self.settings.envs

@@ -11,7 +11,16 @@ from sim.files import prepare_output, replacing
 from sim.rig import Rig, default_rig, load_rig
 from training.settings import Method, MethodName, Plan, PPOSettings, Preset, make_plan
 
-TRAINING_MODULES = ("torch", "numba", "gymnasium", "onnx", "tensorboard", "tqdm", "threadpoolctl")
+TRAINING_MODULES = (
+    "torch",
+    "numba",
+    "scipy",
+    "gymnasium",
+    "onnx",
+    "tensorboard",
+    "tqdm",
+    "threadpoolctl",
+)
 _FITTED_RIG = Path("rig.toml")
 _USABLE_SUCCESS_RATE = 0.5
 

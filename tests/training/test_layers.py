@@ -10,6 +10,7 @@ from training import UncertainLinear, signal_to_noise, snr_loss
 from training.fused import ClippedLoss, SnrLoss, tanh_in_place
 from training.layers import means_and_betas
 from training.optimiser import BETAS, EPSILON, FlatAdam
+from training.regression import regress
 from training.stages import Dense, UncertainDense
 
 
@@ -114,3 +115,26 @@ def test_tanh_matches_double_precision_and_keeps_nan():
     np.testing.assert_allclose(found, np.tanh(points.astype(float)), rtol=5e-7, atol=0)
     assert np.abs(found).max() <= 1
     assert np.isnan(tanh_in_place(np.full(50, np.nan, np.float32))).all()
+
+
+@pytest.mark.parametrize("hidden", [(7,), (16, 8, 4)])
+def test_compiled_regression_matches_torch(hidden):
+    torch.manual_seed(0)
+    layers = [nn.Linear(*pair) for pair in zip((3, *hidden), (*hidden, 1), strict=True)]
+    plain = nn.Sequential(*[part for layer in layers for part in (layer, nn.Tanh())][:-1])
+    ours = list(copy.deepcopy(plain).parameters())
+    inputs, targets = torch.randn(50, 3), torch.randn(50, 1)
+    orders = torch.stack([torch.randperm(50) for _ in range(3)])
+
+    adam = torch.optim.Adam(plain.parameters(), 0.01, BETAS, EPSILON)
+    for rows in (rows for order in orders for rows in order.split(16)):
+        adam.zero_grad()
+        (loss := nn.functional.mse_loss(plain(inputs[rows]), targets[rows])).backward()
+        nn.utils.clip_grad_norm_(plain.parameters(), 0.5)
+        adam.step()
+    optimiser = FlatAdam(ours, [0.0] * len(ours), 0.5)
+    for part in orders.split(2):  # the second call must go on from the first's count
+        found = regress(optimiser, hidden, inputs.numpy(), targets.numpy(), part.numpy(), 16, 0.01)
+
+    assert found == pytest.approx(loss.item(), rel=1e-4)
+    torch.testing.assert_close(ours, list(plain.parameters()), atol=1e-5, rtol=1e-4)
