@@ -61,11 +61,22 @@ class RigBatch:
         """Send `duties` (size,), let one tick pass and read the sensors."""
         self.duties[:, 1:] = self.duties[:, :-1]
         self.duties[:, 0] = np.where(duties == 0.0, SMALLEST_DUTY, duties)
-        physics, sensors = self._physics.take(self.kinds), self._sensors.take(self.kinds)
-        noise = rng.standard_normal((self.size, 2))
         compiled.advance_batch(
-            self.states, self.duties, self._delays_s[self.kinds], TICK_S, physics
+            self.states,
+            self.duties,
+            self._delays_s[self.kinds],
+            TICK_S,
+            self._physics.take(self.kinds),
         )
+        self._sense(rng)
+
+    def follow(self, leader: "RigBatch", rng: np.random.Generator) -> None:
+        """Take over the tick that `leader` just made, and read it with this batch's sensors."""
+        self.states[:], self.duties[:] = leader.states, leader.duties
+        self._sense(rng)
+
+    def _sense(self, rng: np.random.Generator) -> None:
+        sensors, noise = self._sensors.take(self.kinds), rng.standard_normal((self.size, 2))
         compiled.read_batch(self.states, noise, self.angle_memories, sensors, self._counts)
         compiled.observe_batch(
             self.estimates, self._counts, TICK_S, self._calibrations, self.state_inputs

@@ -20,6 +20,7 @@ _FRICTIONS = (
 # The controller measures these on the day, so the fit's doubt about them does not matter.
 _MEASURED = ("sensors.hanging_count", "cart.track_length_m")
 _ANGLE_OFFSET_RAD = math.radians(0.8)
+_OTHER_OFFSET_RAD, _OTHER_SCALE = math.radians(0.4), 0.002
 
 
 class Shift(NamedTuple):
@@ -79,6 +80,16 @@ def miscalibrate(rig: Rig, offset_rad: float) -> Rig:
     sensors = rig.sensors
     count = sensors.hanging_count + offset_rad * rig.calibration().counts_per_rad
     return rig.with_values({"sensors.hanging_count": count % sensors.angle_counts_per_turn})
+
+
+def draw_other_sensors(rig: Rig, rng: np.random.Generator) -> Rig:
+    """The same mechanics, with an angle sensor whose zero and scale are slightly off."""
+    turn = rig.sensors.angle_counts_per_turn * (1 + rng.uniform(-_OTHER_SCALE, _OTHER_SCALE))
+    count = rig.sensors.hanging_count % turn
+    scaled = rig.with_values(
+        {"sensors.angle_counts_per_turn": turn, "sensors.hanging_count": count}
+    )
+    return miscalibrate(scaled, rng.uniform(-_OTHER_OFFSET_RAD, _OTHER_OFFSET_RAD))
 
 
 def draw_training_rig(rig: Rig, rng: np.random.Generator) -> Rig:

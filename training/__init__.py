@@ -1,13 +1,15 @@
 """Turn a simulator into a policy."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sim.errors import require_extra
 
 if TYPE_CHECKING:
+    from training.invariance import invariance_loss
     from training.layers import UncertainLinear, signal_to_noise, snr_loss
 
-__all__ = ["UncertainLinear", "signal_to_noise", "snr_loss"]
+__all__ = ["UncertainLinear", "invariance_loss", "signal_to_noise", "snr_loss"]
 
 
 def __getattr__(name: str) -> Any:
@@ -15,6 +17,5 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_extra("training", "torch")
-    from training import layers
-
-    return getattr(layers, name)
+    module = "invariance" if name == "invariance_loss" else "layers"
+    return getattr(import_module(f"training.{module}"), name)

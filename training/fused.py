@@ -15,8 +15,8 @@ from torch import Tensor
 _kernel = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 _ONE, _HALF, _TWO = np.float32(1), np.float32(0.5), np.float32(2)
 _SATURATED = np.float32(9)  # from here on, tanh is 1 in float32
-_ODD = tuple(np.float32([1, 17325 / 135135, 378 / 135135, 1 / 135135]))
-_EVEN = tuple(np.float32([1, 62370 / 135135, 3150 / 135135, 28 / 135135]))
+_ODD = tuple(np.array([1, 17325 / 135135, 378 / 135135, 1 / 135135], np.float32))
+_EVEN = tuple(np.array([1, 62370 / 135135, 3150 / 135135, 28 / 135135], np.float32))
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")  # NaN stays NaN

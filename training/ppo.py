@@ -1,7 +1,6 @@
 """Proximal policy optimisation. Every method trains through this one loop."""
 
 import math
-import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from typing import Any
@@ -12,16 +11,17 @@ from torch import Tensor
 
 from sim.errors import SafetyStop
 from training.fused import ClippedLoss
+from training.invariance import invariance_loss
 from training.networks import Actor, Critic
 from training.optimiser import FlatAdam
 from training.regression import regress
 from training.rollout import Rollout, RolloutNoise, advantages, collect, rollout_values
+from training.seeding import seeded
 from training.settings import Method, PPOSettings
 from training.task import Task
 
 _FINAL_LEARNING_RATE = 0.03  # of the first
 _NOISE, _ACTOR_ORDER, _CRITIC_ORDER = range(3)
-_SEEDING = threading.Lock()  # torch's generator is global, and a Dask worker may have threads
 
 
 class Diverged(SafetyStop):
@@ -41,8 +41,7 @@ class PPO:
         self.iterations = math.ceil(settings.steps / (settings.envs * settings.horizon))
         self._seed, self._helper = seed, helper
         self._observations = task.reset()
-        with _SEEDING, torch.random.fork_rng():
-            torch.manual_seed(seed)
+        with seeded(seed):
             self.actor = Actor(task.spaces, method)
             self.critic = Critic(self._observations.shape[1], method.hidden)
         body, head = list(self.actor.body.parameters()), list(self.actor.head.parameters())
@@ -111,6 +110,9 @@ class PPO:
             log_probs = actor.head.log_prob(output, features, actions)
             loss = ClippedLoss.apply(log_probs, old_log_probs, gain, self.settings.clip)
             loss = loss + actor.penalty() + actor.head.penalty(output)
+            if actor.method.invariance:
+                _, randomised = actor(rollout.randomised_inputs.index_select(0, rows), noise)
+                loss = loss + actor.method.invariance * invariance_loss(features, randomised)
             if actor.method.entropy:
                 loss = loss - actor.method.entropy * actor.head.entropy(output, features)
             loss.backward()

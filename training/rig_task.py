@@ -13,7 +13,7 @@ from sim.observation import angle_from_count, input_names
 from sim.rig import Rig
 from sim.task import SwingUpRules, TaskSettings
 from sim.trial import RATE_HZ, TICK_S
-from sim.variation import draw_training_rig
+from sim.variation import draw_other_sensors, draw_training_rig
 from training.snapshot import restore, snapshot
 from training.task import Decide, Judgement, Spaces, Step
 from training.trials import batched_trials
@@ -29,9 +29,13 @@ class RigTask:
 
     Noise that changes every 10 ms hardly moves a cart, so it teaches little. Holding makes each
     decision count, and holds as short as one tick keep the policy sound at the full rate.
+
+    With `twin`, a second set of sensors and a second observer follow every episode.
     """
 
-    def __init__(self, rig: Rig, settings: TaskSettings, envs: int, seed: int) -> None:
+    def __init__(
+        self, rig: Rig, settings: TaskSettings, envs: int, seed: int, twin: bool = False
+    ) -> None:
         _require_a_moving_cart(rig)
         self.rig, self.settings = rig, settings
         duty = rig.motor.max_duty
@@ -45,6 +49,10 @@ class RigTask:
             rigs = [draw_training_rig(rig, self._rng) for _ in range(_TRAINING_RIGS)]
             self._judged_rigs += [draw_training_rig(rig, judge_rng) for _ in range(_JUDGED_VARIED)]
         self._rules = SwingUpRules(rig, settings.shaping)
+        self._twin = None
+        if twin:
+            rigs = rigs * (_TRAINING_RIGS // len(rigs))
+            self._twin = RigBatch(rig, [draw_other_sensors(each, self._rng) for each in rigs], envs)
         self._batch = RigBatch(rig, rigs, envs)
         self._rig_hints = np.array([_rig_hints(actual, rig) for actual in rigs], np.float32)
         self._mean_hold = _MEAN_HOLD_SWINGS * rig.small_swing_period_s / TICK_S
@@ -64,6 +72,8 @@ class RigTask:
             ticks = max(round(self._mean_hold * self._rng.uniform(0.3, 1.7)), 1)
         for _ in range(ticks):
             batch.step(duties, self._rng)
+            if self._twin:
+                self._twin.follow(batch, self._rng)
         self._ticks_left -= ticks
 
         stopping_m = rules.envelope.stopping_point_m(batch.estimates[:, 0], batch.estimates[:, 1])
@@ -75,6 +85,10 @@ class RigTask:
             self._restart(ended)
             observations = self._observe()
         return Step(observations, rewards - jitter_cost, terminated, truncated, final, ticks)
+
+    def randomised_inputs(self) -> np.ndarray:
+        """The actor's inputs now, as the twin's sensors give them."""
+        return (self._twin or self._batch).observations(self.settings.history)
 
     def judge(self, decide: Decide) -> Judgement:
         """Success on the fitted rig counts most, then on varied ones. Reward and jitter follow."""
@@ -100,6 +114,8 @@ class RigTask:
 
     def _changing(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self._batch, name) for name in RigBatch.CHANGING}
+        if self._twin:
+            arrays |= {f"twin_{name}": getattr(self._twin, name) for name in RigBatch.CHANGING}
         return arrays | {"ticks_left": self._ticks_left}
 
     def _input_scales(self) -> tuple[float, ...]:
@@ -118,6 +134,8 @@ class RigTask:
         kinds = self._rng.integers(len(self._rig_hints), size=len(which))
         states, self._ticks_left[which] = self._rules.draw_starts(len(which), self._rng)
         self._batch.reset(which, kinds, states)
+        if self._twin:
+            self._twin.reset(which, kinds, states)
 
     def _observe(self) -> np.ndarray:
         batch = self._batch

@@ -1,14 +1,14 @@
 """Collect experience with the current actor, and work out how good each action was."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from training.networks import Actor, Critic
-from training.task import Task
+from training.task import RandomisedTask, Task
 
 
 class RolloutNoise(NamedTuple):
@@ -20,9 +20,13 @@ class RolloutNoise(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
-    """The actor's side has ticks × envs rows; the task's side is (ticks, envs, ...)."""
+    """The actor's side has ticks × envs rows; the task's side is (ticks, envs, ...).
+
+    Without the invariance penalty, `randomised_inputs` has no columns.
+    """
 
     inputs: Tensor
+    randomised_inputs: Tensor
     noise: list[Tensor]
     actions: Tensor
     log_probs: Tensor
@@ -43,17 +47,21 @@ def collect(
     decisions, outcomes = [], []
     for tick, head_noise in enumerate(noise.head):
         inputs = actor.normaliser(torch.from_numpy(observations[:, :width]))
+        randomised = inputs[:, :0]
+        if actor.method.invariance:
+            copies = cast(RandomisedTask, task).randomised_inputs()
+            randomised = actor.normaliser(torch.from_numpy(copies))
         rows = slice(tick * envs, (tick + 1) * envs)
         output, features = actor(inputs, [stage[rows] for stage in noise.stages])
         actions = actor.head.sample(output, features, head_noise)
         step = task.step(actor.spaces.to_task(actions.numpy()))
-        decisions.append((inputs, output, features, actions))
+        decisions.append((inputs, randomised, output, features, actions))
         outcomes.append((observations, *step[1:]))
         observations = step.observations
-    inputs, output, features, actions = map(torch.cat, zip(*decisions, strict=True))
+    inputs, randomised, output, features, actions = map(torch.cat, zip(*decisions, strict=True))
     log_probs = actor.head.log_prob(output, features, actions)
     task_side = map(np.stack, zip(*outcomes, strict=True))
-    return Rollout(inputs, noise.stages, actions, log_probs, *task_side), observations
+    return Rollout(inputs, randomised, noise.stages, actions, log_probs, *task_side), observations
 
 
 def rollout_values(rollout: Rollout, critic: Critic) -> tuple[np.ndarray, np.ndarray]:

@@ -35,6 +35,8 @@ class Method(_Settings):
     entropy: float = Field(default=0.0, ge=0)
     weight_decay: float = Field(default=0.0, ge=0)
     min_action_noise: float = Field(default=0.25, ge=0, le=1)
+    # Left out while it is off, so that it is no part of such a plan's hash.
+    invariance: float = Field(default=0.0, ge=0, exclude_if=lambda weight: not weight)
 
     @model_validator(mode="after")
     def _sigmas_ascend(self) -> Self:
@@ -44,10 +46,8 @@ class Method(_Settings):
 
     @property
     def label(self) -> str:
-        extras = [
-            name for name in ("dropout", "gsde", "entropy", "weight_decay") if getattr(self, name)
-        ]
-        return "+".join([self.name, *extras])
+        extras = ("dropout", "gsde", "entropy", "weight_decay", "invariance")
+        return "+".join([self.name, *(name for name in extras if getattr(self, name))])
 
 
 class PPOSettings(_Settings):
@@ -117,6 +117,12 @@ class Plan(_Settings):
     method: Method = Method()
     ppo: PPOSettings = PPOSettings()
     seed: int = Field(default=0, ge=0, lt=2**63)
+
+    @model_validator(mode="after")
+    def _invariance_has_sensors(self) -> Self:
+        if self.method.invariance and self.rig is None:
+            raise ValueError("--invariance needs a rig's sensor model, so it cannot go with --env")
+        return self
 
     @property
     def fingerprint(self) -> str:

@@ -97,3 +97,10 @@ class Task(Protocol):
 
     def resume(self, state: dict[str, Any]) -> np.ndarray:
         """Continue from `state`, and return the current observations."""
+
+
+class RandomisedTask(Task, Protocol):
+    """A task that the invariance penalty can train on."""
+
+    def randomised_inputs(self) -> np.ndarray:
+        """The actor's inputs for the current states, changed only in what should not matter."""

@@ -71,6 +71,8 @@ class Options:
     """The weight of an entropy bonus."""
     weight_decay: float | None = None
     """Decoupled weight decay on the actor."""
+    invariance: float | None = None
+    """The weight λ of a penalty on features that change with sensor noise and calibration."""
     min_action_noise: float | None = None
     """The floor under exploration noise, with actions in ±1."""
     learning_rate: float | None = None

@@ -48,7 +48,8 @@ class Trained:
 
 def make_task(plan: Plan) -> Task:
     if plan.rig is not None:
-        return RigTask(plan.rig, plan.task, plan.ppo.envs, plan.seed)
+        twin = plan.method.invariance > 0
+        return RigTask(plan.rig, plan.task, plan.ppo.envs, plan.seed, twin)
     if plan.env in NAMES_BY_ID:
         return BenchmarkTask(NAMES_BY_ID[plan.env], plan.ppo.envs, plan.seed)
     return GymTask(str(plan.env), plan.ppo.envs, plan.seed)

@@ -20,8 +20,12 @@ class Killed(Exception):
     pass
 
 
-def test_a_seed_decides_the_policy_and_a_killed_run_resumes_to_the_same_one(rig, tmp_path):
-    plan, checkpoint = tiny_plan(rig, steps=2048, randomize=True), tmp_path / "checkpoint.pt"
+@pytest.mark.parametrize("invariance", [0.0, 10.0])
+def test_a_seed_decides_the_policy_and_a_killed_run_resumes_to_the_same_one(
+    rig, tmp_path, invariance
+):
+    plan = tiny_plan(rig, steps=2048, randomize=True, invariance=invariance)
+    checkpoint = tmp_path / "checkpoint.pt"
 
     def kill_half_way(steps, figures):
         if steps == 1024:

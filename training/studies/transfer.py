@@ -27,6 +27,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "VIB": {"method": "vib"},
     "PUN": {"method": "pun"},
     "SNR PUN": {"method": "snr-pun"},
+    "SNR PUN + invariance": {"method": "snr-pun", "invariance": 100.0},
 }
 RECIPES: dict[str, dict[str, Any]] = {
     "paper preset": {"preset": "paper"},
@@ -162,7 +163,7 @@ def _row(trials: pd.DataFrame) -> Json:
 
 
 def _draw(rows: list[Json], size: Size, path: Path) -> None:
-    figure = Figure(figsize=(12, 4.4), layout="constrained")
+    figure = Figure(figsize=(13, 4.4), layout="constrained")
     table, names = pd.DataFrame(rows), [*METHODS, _CLASSICAL[0]]
     panels = (("success", "success_rate", "success (%)", 100), ("reward", "reward", "reward", 1))
     offsets = dict(zip(RECIPES, (-0.27, 0.0, 0.27), strict=True))
@@ -172,7 +173,7 @@ def _draw(rows: list[Json], size: Size, path: Path) -> None:
             errors = [bars[column] - bars[f"{stem}_low"], bars[f"{stem}_high"] - bars[column]]
             heights, whiskers = scale * bars[column], scale * np.abs(errors)
             axes.bar(places, heights, 0.25, yerr=whiskers, capsize=2, label=recipe)
-        axes.set_xticks(range(len(names)), [name.replace(" + ", " +\n") for name in names])
+        axes.set_xticks(range(len(names)), [name.replace(" + ", "\n+ ") for name in names])
         axes.set(ylabel=label, ylim=(0, 102 if stem == "success" else 1000), axisbelow=True)
         axes.grid(axis="y", alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
