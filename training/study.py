@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +13,7 @@ from sim.cli import print_result, run_command, say
 from sim.errors import InputError, SafetyStop, require_extra
 from sim.files import prepare_output
 from sim.rig import default_rig, load_rig
+from training.domains.agents import AgentName, ColourSpace, RacingRow
 from training.studies.methods import MethodLabel
 from training.train import TRAINING_MODULES
 
@@ -25,14 +27,32 @@ _LIMITS = {
     "points": (2, 50),
     "episodes": (1, 100),
     "candidates": (1, 3),
+    "buffer": (1, 10**12),
 }
 _SIZES = ("seeds", "steps", "points", "episodes", "candidates", "methods", "max_snrs")
+_INVARIANCE_SIZES = ("agents", "lambdas", "spaces", "rows", "buffer")
 _BENCHMARK_FLAGS = ("task", "full", "points", "episodes", "candidates")
+_MAP_FLAGS = ("full", "points", "episodes", "lambdas")
 _FLAGS_BY_STUDY = {
     "transfer": ("rig",),
     "generalization": (*_BENCHMARK_FLAGS, "methods"),
     "max-snr": (*_BENCHMARK_FLAGS, "max_snrs"),
+    "gridworld": ("full", "lambdas"),
+    "visual-cartpole": (*_MAP_FLAGS, "agents", "spaces", "buffer"),
+    "car-racing": ("full", "episodes", "rows"),
+    "dynamics": _MAP_FLAGS,
 }
+_MODULES = ("distributed", "pandas", "mujoco", "pybullet", "sklearn", "psutil")
+
+StudyName = Literal[
+    "transfer",
+    "generalization",
+    "max-snr",
+    "gridworld",
+    "visual-cartpole",
+    "car-racing",
+    "dynamics",
+]
 
 
 @dataclass(frozen=True)
@@ -42,9 +62,10 @@ class Options:
     A size left out takes the default that docs/studies.md lists.
     """
 
-    name: tyro.conf.Positional[Literal["transfer", "generalization", "max-snr"]]
+    name: tyro.conf.Positional[StudyName]
     """transfer: which policies survive a change of rig. generalization: every method on varied
-    benchmark tasks. max-snr: the same for SNR PUN, over a sweep of its limit."""
+    benchmark tasks. max-snr: the same for SNR PUN, over a sweep of its limit. The others are
+    the invariance paper's experiments."""
     quick: bool = False
     """Run the whole path at a size that proves nothing else."""
     full: bool = False
@@ -64,15 +85,25 @@ class Options:
     steps: int | None = None
     """Each run's training budget."""
     points: int | None = None
-    """Values of each of the grid's three parameters."""
+    """Values of each of the grid's parameters."""
     episodes: int | None = None
-    """Episodes in each cell of the grid."""
+    """Episodes in each cell of the grid, or for each score of car-racing."""
     candidates: int | None = None
     """Settings that tuning tries for each method. 1 turns tuning off."""
     methods: tuple[MethodLabel, ...] = ()
     """generalization: the methods to compare."""
     max_snrs: tuple[float, ...] = ()
     """max-snr: the limits to compare with having none."""
+    lambdas: tuple[float, ...] = ()
+    """gridworld, visual-cartpole and dynamics: the weights of the invariance penalty."""
+    agents: tuple[AgentName, ...] = ()
+    """visual-cartpole: the agents to compare."""
+    spaces: tuple[ColourSpace, ...] = ()
+    """visual-cartpole: the spaces of background colours."""
+    buffer: int | None = None
+    """visual-cartpole: the steps that the replay buffer holds."""
+    rows: tuple[RacingRow, ...] = ()
+    """car-racing: the rows of the paper's table."""
     json: bool = False
     """Print the result as one JSON object."""
 
@@ -83,6 +114,8 @@ def _check(options: Options) -> None:
             raise InputError(f"--{flag} is from {low} to {high:,}.")
     if not all(0 < limit < math.inf for limit in options.max_snrs):
         raise InputError("--max-snrs are finite numbers above 0. No limit is always included.")
+    if not all(0 < weight < math.inf for weight in options.lambdas):
+        raise InputError("--lambdas are finite numbers above 0. The normal agent has none.")
     for flag in {flag for flags in _FLAGS_BY_STUDY.values() for flag in flags}:
         if getattr(options, flag) and flag not in _FLAGS_BY_STUDY[options.name]:
             raise InputError(f"the {options.name} study takes no --{flag.replace('_', '-')}.")
@@ -91,7 +124,14 @@ def _check(options: Options) -> None:
 
 
 def _chosen_sizes(options: Options) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in _SIZES if getattr(options, name)}
+    given = {name: getattr(options, name) for name in _SIZES + _INVARIANCE_SIZES}
+    return {name: value for name, value in given.items() if value}
+
+
+def _run_invariance(options: Options, runner: "Runner") -> list["Json"]:
+    study = import_module(f"training.studies.{options.name.replace('-', '_')}")
+    size = study.QUICK if options.quick else study.FULL if options.full else study.STANDARD
+    return study.run(runner, replace(size, **_chosen_sizes(options)), options.out)
 
 
 def _run_benchmarks(options: Options, runner: "Runner") -> list["Json"]:
@@ -125,7 +165,9 @@ def _run_benchmarks(options: Options, runner: "Runner") -> list["Json"]:
 
 
 def main(options: Options) -> None:
-    require_extra("studies", *TRAINING_MODULES, "distributed", "pandas", "mujoco", "pybullet")
+    require_extra("studies", *TRAINING_MODULES, *_MODULES)
+    if options.name == "car-racing":
+        require_extra("racing", "Box2D", "pygame")
     _check(options)
     rig = load_rig(options.rig) if options.rig else default_rig()
     prepare_output(options.out / "runs" / "any.json")
@@ -138,8 +180,10 @@ def main(options: Options) -> None:
 
             size = transfer.QUICK if options.quick else transfer.Size()
             rows = transfer.run(runner, rig, replace(size, **_chosen_sizes(options)), options.out)
-        else:
+        elif options.name in ("generalization", "max-snr"):
             rows = _run_benchmarks(options, runner)
+        else:
+            rows = _run_invariance(options, runner)
     if rows:
         import pandas as pd
 

@@ -77,6 +77,11 @@ class Runner:
     def workers(self) -> int:
         return max(sum(self._client.nthreads().values()), 1)
 
+    @property
+    def local(self) -> bool:
+        """Whether this process started the workers, so that they share its memory."""
+        return self._client.cluster is not None
+
     def run(self, function: Callable[[Json], Json], jobs: Sequence[Json]) -> list[Json | None]:
         """Each job's result, or None where it failed. A job's `name` labels it in `failures`."""
         paths = [self._path(function, job) for job in jobs]

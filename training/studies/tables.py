@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from training.studies.contest import Contest, Scores
 from training.studies.grid import grid_values
 from training.studies.intervals import mean_interval
 from training.studies.runner import Json
+
+Result = TypeVar("Result")
 
 
 def save_table(table: pd.DataFrame | Sequence[Json], path: Path) -> None:
@@ -27,9 +30,10 @@ def save_scores(contest: Contest, scores: Mapping[tuple[str, int], Scores], path
     save_table(pd.DataFrame(settings | columns), path)
 
 
-def by_label(scores: Mapping[tuple[str, int], Scores]) -> dict[str, list[Scores]]:
-    grouped: dict[str, list[Scores]] = {}
-    for (label, _), got in scores.items():
+def by_label(results: Mapping[tuple[str, int], Result]) -> dict[str, list[Result]]:
+    """From results by label and seed, to each label's results."""
+    grouped: dict[str, list[Result]] = {}
+    for (label, _), got in results.items():
         grouped.setdefault(label, []).append(got)
     return grouped
 
