@@ -29,12 +29,13 @@ def workload(size: Size) -> tuple[int, int]:
 
 
 def run(contest: Contest, out: Path) -> list[Json]:
-    """Every limit, and PUN without one, starts from the σ that suits SNR PUN at a limit of 10."""
-    tuned = contest.tune(["snr-pun"]).get("snr-pun")
+    """The reference is Table 1's tuned PUN, and every other arm only adds its limit to that."""
+    tuned = contest.tune(["pun"]).get("pun")
     if tuned is None:
         return []
-    arms = {f"{limit:g}": tuned | {"max_snr": limit} for limit in sorted(contest.size.max_snrs)}
-    arms[NO_LIMIT] = tuned | {"method": "pun"}
+    limited = tuned | {"method": "snr-pun"}
+    arms = {f"{limit:g}": limited | {"max_snr": limit} for limit in sorted(contest.size.max_snrs)}
+    arms[NO_LIMIT] = tuned
     seeds = range(contest.size.seeds)
     actors = contest.train({(label, seed): (arms[label], seed) for label in arms for seed in seeds})
     scores = contest.score({key: (actor, "fresh") for key, actor in actors.items()})
