@@ -8,10 +8,11 @@ setup: .venv/.installed
 # PyPI's Linux torch is a CUDA build of several GB, so the CPU build is tried first.
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt --no-deps --retries 0 --timeout 10 torch \
+	$(BIN)/pip install -q -c constraints.txt --no-compile --no-deps --retries 0 --timeout 10 torch \
 		--index-url https://download.pytorch.org/whl/cpu \
 		|| echo "No CPU-only torch found; installing the default build."
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q -c constraints.txt uv
+	$(BIN)/uv pip install -q --python .venv -c constraints.txt -e '.[dev]'
 	touch $@
 
 demo: setup

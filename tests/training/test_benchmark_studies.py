@@ -151,8 +151,8 @@ def test_bad_options_are_refused(options, message):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_table(command, tmp_path):
-    arguments = ["generalization", "--task", "acrobot", "--methods", "mlp", "snr-pun", "--json"]
-    arguments += ["--seeds", 3, "--steps", 6000, "--points", 3, "--candidates", 1]
+    arguments = ["generalization", "--task", "cartpole", "--methods", "mlp", "pun", "--json"]
+    arguments += ["--quick", "--candidates", 1]
     local = command("training.study", *arguments, "--workers", 1, "--out", "local")
     assert local.returncode == 0, local.stderr
 
@@ -183,4 +183,4 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(command, tmp_path):
         remote = command("training.study", *arguments, "--scheduler", address, "--out", "remote")
     assert (remote.returncode, len(killed)) == (0, 1), remote.stderr
     assert json.loads(remote.stdout) == json.loads(local.stdout)
-    assert len(json.loads(local.stdout)["rows"]) == 5
+    assert len(json.loads(local.stdout)["rows"]) == 3

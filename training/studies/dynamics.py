@@ -20,7 +20,7 @@ _DQN = DQNSettings(
     envs=4, learning_rate=1e-3, target_updates=100, exploration_steps=5000, look_ahead=3
 )
 _FIGURES = ("training_score", "reference", "other", "map_mean", "map_spread")
-_SCORING_SEED, _EMBEDDED_STATES, _EMBEDDING_EPSILON = 1_000_000, 200, 0.2
+_SCORING_SEED, _STATES_PER_EPISODE, _EMBEDDING_EPSILON = 1_000_000, 50, 0.2
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ def train_on_dynamics(job: Json) -> Json:
 
         cells = scores(np.array(list(product(*_grid(job["points"]).values()))), job["episodes"])
         reference, other = scores(world.DOMAINS, 10 * job["episodes"]).tolist()
+        features = _visited_features(dqn.network, _STATES_PER_EPISODE * job["episodes"], rng)
         return {
             "seed": job["seed"],
             "curve": curve,
@@ -64,18 +65,18 @@ def train_on_dynamics(job: Json) -> Json:
             "map": cells.reshape(job["points"], -1).tolist(),
             "map_mean": float(cells.mean()),
             "map_spread": float(cells.std()),
-            "features": _visited_features(dqn.network, rng).astype(float).round(4).tolist(),
+            "features": features.astype(float).round(4).tolist(),
         }
 
 
 @torch.no_grad()
-def _visited_features(network: Network, rng: np.random.Generator) -> np.ndarray:
+def _visited_features(network: Network, states: int, rng: np.random.Generator) -> np.ndarray:
     """(domains, states, width), for states that the agent visits in each training domain."""
     world, features = DynamicsWorld(), []
     for domain in world.DOMAINS:
         visited: list[np.ndarray] = []
         play(world, network, np.tile(domain, (50, 1)), rng, _EMBEDDING_EPSILON, visited.append)
-        stacks = rng.permutation(np.concatenate(visited))[:_EMBEDDED_STATES]
+        stacks = rng.permutation(np.concatenate(visited))[:states]
         features.append(network(world.observe(stacks, np.tile(domain, (len(stacks), 1))))[1])
     return np.array([each[: min(map(len, features))].numpy() for each in features])
 

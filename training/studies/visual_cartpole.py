@@ -31,7 +31,7 @@ _EMBEDDED = {
     "mid grey": (0.5, 0.5, 0.5),
     "dark grey": (0.1, 0.1, 0.1),
 }
-_SCORING_SEED, _AT_ONCE, _STATES, _VALUE_COLOURS = 1_000_000, 256, 100, 32
+_SCORING_SEED, _AT_ONCE, _STATES_PER_EPISODE, _VALUE_COLOURS = 1_000_000, 256, 25, 32
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _examine(world: ColourWorld, network: Network, job: Json) -> Json:
     cells, greys = scores(np.array(plane)), scores(GREYS[:, None].repeat(3, axis=1))
     visited: list[np.ndarray] = []
     white = play(world, network, references(world, 10 * episodes), rng, visit=visited.append)
-    stacks = rng.permutation(np.concatenate(visited))[:_STATES]
+    stacks = rng.permutation(np.concatenate(visited))[: _STATES_PER_EPISODE * episodes]
 
     def seen_on(colour: np.ndarray | tuple[float, ...]) -> list[np.ndarray]:
         both = network(world.observe(stacks, np.tile(colour, (len(stacks), 1))))
