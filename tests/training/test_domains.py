@@ -148,13 +148,13 @@ def test_a_pixel_policy_exports_to_onnx():
 
 def test_skipping_unseen_frames_changes_nothing_that_gymnasium_gives():
     action, colour = np.array([0.1, 0.2, -1], np.float32), np.array([9, 8, 7], np.uint8)
-    episode = racing.drive(lambda _: action, colour, seed=3, decisions=4)
+    episode = racing.drive(lambda _: action, colour, seed=3, decisions=16)  # past the first zoom
     peer = gymnasium.make(racing.ENV_ID)
     peer.reset(seed=3)
     frames, rewards, *_ = zip(
-        *(peer.step(np.float32([0.1, 0.6, 0])) for _ in range(20)), strict=True
+        *(peer.step(np.float32([0.1, 0.6, 0])) for _ in range(80)), strict=True
     )
-    assert episode.rewards == pytest.approx(np.reshape(rewards, (4, 5)).sum(axis=1))
+    assert episode.rewards == pytest.approx(np.reshape(rewards, (16, 5)).sum(axis=1))
     # The score that the picture shows is a frame newer in ours.
     assert np.array_equal(episode.frames[2:, :84], np.array(frames[4::5])[:, :84])
 

@@ -24,6 +24,7 @@ _SIGMA, _LEARNING_RATE, _CLIP = 0.2, 1e-4, 0.2
 _EPISODES, _EPOCHS, _MINIBATCH, _MAX_GRAD_NORM = 4, 4, 64, 0.5
 _DISCOUNT, _GAE_LAMBDA, _REWARD_SCALE = 0.97, 0.9, 0.05
 _VALUE = len(racing.CONTROLS)  # the output that follows the actions' means
+_HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class PixelPPO:
                 parameter.mul_(0.01)
         self._dropout = Dropout(_DESIGN.width, recipe.dropout) if recipe.dropout else None
         self._optimiser = torch.optim.Adam(
-            self.network.parameters(), _LEARNING_RATE, weight_decay=recipe.weight_decay
+            self.network.parameters(), _LEARNING_RATE, weight_decay=recipe.weight_decay, fused=True
         )
 
     def train(self, steps: int) -> list[tuple[int, float]]:
@@ -92,10 +93,15 @@ class PixelPPO:
         return curve
 
     def _forward(self, observations: Tensor, noise: np.ndarray) -> tuple[Tensor, Tensor]:
-        outputs, features = self.network(observations)
-        if self._dropout:
-            outputs = self.network.head(self._dropout(features, features.new_tensor(noise)))
-        return outputs, features
+        features = self._features(observations)
+        kept = self._dropout(features, features.new_tensor(noise)) if self._dropout else features
+        return self.network.head(kept), features
+
+    def _features(self, observations: Tensor) -> Tensor:
+        """Minibatches are over twice as fast in bfloat16, on a processor that has it."""
+        with torch.autocast("cpu", enabled=_HAS_BFLOAT16 and len(observations) > 1):
+            features: Tensor = self.network(observations)[1]
+        return features.float()
 
     @torch.no_grad()
     def _play(self) -> _Played:
@@ -147,7 +153,7 @@ class PixelPPO:
         loss = loss + 0.5 * (outputs[:, _VALUE] - returns).square().mean()
         if self._recipe.invariance:
             copies = racing.observe(frames, racing.draw_colours(len(frames), self._copy_rng))
-            penalty = invariance_loss(features, self.network(copies)[1])
+            penalty = invariance_loss(features, self._features(copies))
             loss = loss + self._recipe.invariance * penalty
         return loss
 
