@@ -152,7 +152,7 @@ def test_skipping_unseen_frames_changes_nothing_that_gymnasium_gives():
     peer = gymnasium.make(racing.ENV_ID)
     peer.reset(seed=3)
     frames, rewards, *_ = zip(
-        *(peer.step(np.float32([0.1, 0.6, 0])) for _ in range(80)), strict=True
+        *(peer.step(np.float32([0.1, 0.35, 0])) for _ in range(80)), strict=True
     )
     assert episode.rewards == pytest.approx(np.reshape(rewards, (16, 5)).sum(axis=1))
     # The score that the picture shows is a frame newer in ours.
@@ -166,18 +166,26 @@ def test_skipping_unseen_frames_changes_nothing_that_gymnasium_gives():
     assert np.array_equal(seen[~painted], frame[~painted])
 
 
+def test_a_car_that_stands_still_gives_up():
+    parked, colour = np.array([0, -1, 1], np.float32), np.zeros(3, np.uint8)
+    episode = racing.drive(lambda _: parked, colour, seed=3, decisions=20, patience=3)
+    assert episode.terminated
+    assert episode.rewards[0] > 0  # for the road under it
+    assert episode.rewards[1:] == pytest.approx([-0.5] * 3)
+
+
 def test_a_driver_exports_to_onnx():
     network, pixels = racing_network().cpu(), torch.rand(4, 6, 96, 96)
     (controls,) = open_session(export_driver(network, "ppo", 0)).run(
         None, {"observation": pixels.numpy()}
     )
     steering, gas, brake, _ = network(pixels)[0].detach().numpy().T
-    expected = [steering.clip(-1, 1), (gas.clip(-1, 1) + 1) / 2, brake.clip(0, 1)]
+    expected = [steering.clip(-1, 1), (0.25 + gas / 2).clip(0, 1), brake.clip(0, 1)]
     assert np.abs(controls.T - expected).max() < 1e-5
 
 
 def test_pixel_ppo_moves_toward_the_action_that_pays(monkeypatch):
-    def drive(decide, colour, seed, decisions):
+    def drive(decide, colour, seed, decisions, patience):
         frames = np.zeros((decisions + 2, 96, 96, 3), np.uint8)
         observation = racing.observe(frames[None, :2], colour[None])
         actions = np.array([decide(observation) for _ in range(decisions)])

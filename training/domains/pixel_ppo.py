@@ -21,7 +21,9 @@ from training.stages import Dropout
 
 _DESIGN = Convolutions(ATARI_LAYERS, 512)
 _SIGMA, _LEARNING_RATE, _CLIP = 0.2, 1e-4, 0.2
-_EPISODES, _EPOCHS, _MINIBATCH, _MAX_GRAD_NORM = 4, 4, 64, 0.5
+_ROUND_EPISODES = 4  # a round has as many decisions as this many whole episodes
+_EPOCHS, _MINIBATCH, _MAX_GRAD_NORM = 4, 64, 0.5
+_PATIENCE = 12  # otherwise, early training spends nearly all of its steps lost on the grass
 _DISCOUNT, _GAE_LAMBDA, _REWARD_SCALE = 0.97, 0.9, 0.05
 _VALUE = len(racing.CONTROLS)  # the output that follows the actions' means
 _HAS_BFLOAT16 = torch.cpu._is_avx512_bf16_supported()
@@ -71,9 +73,10 @@ class PixelPPO:
         self._rng, self._copy_rng = np.random.default_rng(seed).spawn(2)
         with seeded(seed):
             self.network = racing_network()
+        # Features start small. At full size, the penalty switches them all off within one round.
         with torch.no_grad():
-            for parameter in self.network.head.parameters():
-                parameter.mul_(0.01)
+            for parameter in self.network.body[-2].parameters():
+                parameter.mul_(0.1)
         self._dropout = Dropout(_DESIGN.width, recipe.dropout) if recipe.dropout else None
         self._optimiser = torch.optim.Adam(
             self.network.parameters(), _LEARNING_RATE, weight_decay=recipe.weight_decay, fused=True
@@ -81,11 +84,14 @@ class PixelPPO:
 
     def train(self, steps: int) -> list[tuple[int, float]]:
         """Return the decisions so far and the mean score, for each round of episodes."""
-        curve = []
-        for done in range(0, steps, _EPISODES * self._decisions):
-            played = [self._play() for _ in range(_EPISODES)]
+        curve, done = [], 0
+        while done < steps:
+            played, enough = [], done + _ROUND_EPISODES * self._decisions
+            while done < enough:
+                played.append(self._play())
+                done += len(played[-1].episode.actions)
             scores = np.array([each.episode.rewards.sum() for each in played])
-            curve.append((done + _EPISODES * self._decisions, float(scores.mean())))
+            curve.append((done, float(scores.mean())))
             if self._recipe.epopt:
                 worst = np.flatnonzero(scores <= max(scores.mean(), scores.min()))
                 played = [played[index] for index in worst]
@@ -115,7 +121,8 @@ class PixelPPO:
 
         drawn = racing.draw_colours(1, rng)[0]
         colour = drawn if self._recipe.randomised else np.array(racing.BACKGROUND, np.uint8)
-        episode = racing.drive(decide, colour, int(rng.integers(2**31)), self._decisions)
+        track = int(rng.integers(2**31))
+        episode = racing.drive(decide, colour, track, self._decisions, _PATIENCE)
         decide(racing.observe(episode.frames[None, -racing.FRAMES :], colour[None]))  # its value
         return _Played(episode, np.array(outputs), noise)
 

@@ -14,8 +14,8 @@ ENV_ID = "CarRacing-v3"
 BACKGROUND = (102, 204, 102)
 PIXELS, FRAMES, DECISIONS = 96, 2, 200
 CONTROLS = ("steering", "gas", "brake")
-CENTRE, SCALE, LOW, HIGH = np.array([(0, 0.5, 0), (1, 0.5, 1), (-1, 0, 0), (1, 1, 1)], np.float32)
-"""From the network's actions to the controls. An action of 0 is half gas and no brake."""
+CENTRE, SCALE, LOW, HIGH = np.array([(0, 0.25, 0), (1, 0.5, 1), (-1, 0, 0), (1, 1, 1)], np.float32)
+"""From the network's actions to the controls. An action of 0 is quarter gas and no brake."""
 
 _SKIP = 5
 _GRASS = GRASS_DIM * np.arange(-20, 20, 2)  # where the lighter squares start, along each axis
@@ -103,9 +103,16 @@ def _paint(frames: np.ndarray, colours: np.ndarray) -> np.ndarray:
 
 
 def drive(
-    decide: Callable[[Tensor], np.ndarray], colour: np.ndarray, seed: int, decisions: int
+    decide: Callable[[Tensor], np.ndarray],
+    colour: np.ndarray,
+    seed: int,
+    decisions: int,
+    patience: int = DECISIONS,
 ) -> Episode:
-    """One episode on the track of `seed`. `decide` maps a batch of one observation to an action."""
+    """One episode on the track of `seed`. `decide` maps a batch of one observation to an action.
+
+    The car gives up after `patience` decisions in a row that reach no new piece of road.
+    """
     track, actions, rewards = Track(), [], []
     frames = [track.reset(seed=seed)[0]] * FRAMES
     for _ in range(decisions):
@@ -113,6 +120,7 @@ def drive(
         frame, reward, terminated = track.hold(np.clip(CENTRE + SCALE * actions[-1], LOW, HIGH))
         frames.append(frame)
         rewards.append(reward)
+        terminated |= len(rewards) >= patience and max(rewards[-patience:]) < 0
         if terminated:
             break
     return Episode(np.array(frames), colour, np.array(actions), np.array(rewards), terminated)
