@@ -103,7 +103,7 @@ _DEFAULTS_BY_ID: dict[str, dict[str, Any]] = {
     },
     ENV_IDS["acrobot"]: _GYMNASIUM_DEFAULTS
     | {"steps": 200_000, "envs": 64, "horizon": 32, "epochs": 4, "minibatch": 512},
-    ENV_IDS["walker"]: _LOCOMOTION_DEFAULTS | {"steps": 800_000},
+    ENV_IDS["walker"]: _LOCOMOTION_DEFAULTS | {"steps": 2_400_000},
     ENV_IDS["quadruped"]: _LOCOMOTION_DEFAULTS | {"steps": 500_000},
 }
 

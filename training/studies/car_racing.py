@@ -46,7 +46,7 @@ class Size:
     """An episode has at most `decisions` steps, and `episodes` are played for each score."""
 
     seeds: int = 3
-    steps: int = 120_000
+    steps: int = 100_000
     episodes: int = 20
     rows: tuple[RacingRow, ...] = ("normal", "randomised", "lambda-50")
     decisions: int = racing.DECISIONS
