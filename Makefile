@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Container images often set this. Every command would then compile torch's sources again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test benchmark
 
 setup: .venv/.installed
