@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Container images often set this. Every command would then compile torch's sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test benchmark
+.PHONY: setup demo test lint pytest benchmark
 
 setup: .venv/.installed
 
@@ -21,12 +21,17 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/python -m training.demo
 
-test: setup
+test: lint pytest
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2
+
+# Each worker has a core, so threads inside a library would only wait for each other.
+pytest: setup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
 benchmark: setup
 	$(BIN)/pytest --benchmark-only
