@@ -112,6 +112,7 @@ def _watch(link: Link, shared: "memoryview[float]") -> None:
         shared[_BEATS] += 1
         return shared[_TRIPS] != shared[_TRIPS_SEEN]
 
+    stopped = True
     while True:
         watching = not still_needed()
         wait_s = shared[_DEADLINE] - time.monotonic() if watching else _BEAT_S
@@ -122,7 +123,10 @@ def _watch(link: Link, shared: "memoryview[float]") -> None:
             time.sleep(FRAME_GAP_S)
             if time.monotonic() > shared[_DEADLINE]:
                 shared[_TRIPS] += 1
-                stop_motor(link, wanted=still_needed)
+                stopped = False
+        if not stopped:
+            with contextlib.suppress(OSError):  # the port may take the next try
+                stopped = stop_motor(link, wanted=still_needed) or not still_needed()
 
 
 def _main(port_fd: int, memory_fd: int) -> None:

@@ -1,5 +1,6 @@
 """Frames over an open port, and the clock that times them."""
 
+import contextlib
 import errno
 import os
 import select
@@ -12,6 +13,8 @@ FRAME_GAP_S = 0.0026
 
 _READ_BYTES = 4096
 _MAX_READS = 64  # more than any driver's backlog; a port that never pauses must not hold us
+_YIELD_S = 0.0002
+_WRITE_TRIES = 3
 
 
 class Clock:
@@ -31,7 +34,11 @@ class Clock:
 
 
 class Link:
-    """Talks to the board over the non-blocking descriptor `fd`. A lost port raises `OSError`."""
+    """Talks to the board over the descriptor `fd` of `open_port`. A lost port raises `OSError`.
+
+    The controller and its guard share the port, and the system turns one away while the other is
+    inside a read or a write.
+    """
 
     def __init__(self, fd: int, clock: Clock) -> None:
         self.fd = fd
@@ -45,7 +52,14 @@ class Link:
         wait_s = self._quiet_until_s - clock.now()
         if wait_s > 0:
             clock.sleep(wait_s)
-        os.write(self.fd, frame)
+        for tries_left in reversed(range(_WRITE_TRIES)):
+            try:
+                os.write(self.fd, frame)
+                break
+            except BlockingIOError:
+                if not tries_left:
+                    raise
+                clock.sleep(FRAME_GAP_S)
         sent_s = clock.now()
         self._quiet_until_s = sent_s + FRAME_GAP_S
         return sent_s
@@ -54,15 +68,17 @@ class Link:
         """Everything that has arrived, after waiting at most `timeout_s` for the first of it."""
         if not self.clock.wait(self.fd, timeout_s):
             return b""
-        data = self._read_once()
-        # Nothing to read once can be the guard's doing. Twice is how a hang-up looks.
-        if not data and self.clock.wait(self.fd, 0.0) and not (data := self._read_once()):
+        try:
+            data = os.read(self.fd, _READ_BYTES)
+        except BlockingIOError:
+            self.clock.sleep(_YIELD_S)  # the other reader may need our core to finish
+            return b""
+        if not data:
             raise OSError(errno.EIO, "the device has gone")
         if len(data) > STATE_BYTES:
-            for _ in range(_MAX_READS):
-                if not (more := self._read_once()):
-                    break
-                data += more
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(_MAX_READS):
+                    data += os.read(self.fd, _READ_BYTES)
         return data
 
     def ask(self, request: bytes, reply_command: int, timeout_s: float) -> bytes | None:
@@ -80,9 +96,3 @@ class Link:
         self.clock.sleep(FRAME_GAP_S)
         start_s = self.clock.now()
         return self.clock.now() - start_s if self.ask(encode(PING), PING, timeout_s) else None
-
-    def _read_once(self) -> bytes:
-        try:
-            return os.read(self.fd, _READ_BYTES)
-        except BlockingIOError:
-            return b""

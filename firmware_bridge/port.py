@@ -42,7 +42,8 @@ def open_port(path: str) -> serial.Serial:
     give_up_s = time.monotonic() + _BUSY_WAIT_S
     while True:
         try:
-            port = serial.Serial(path, BAUD, timeout=0, exclusive=True)
+            # `inter_byte_timeout` sets VMIN to 1, so that only a hang-up reads as zero bytes.
+            port = serial.Serial(path, BAUD, timeout=0, inter_byte_timeout=0, exclusive=True)
             break
         except serial.SerialException as error:
             if error.errno not in _BUSY or time.monotonic() > give_up_s:

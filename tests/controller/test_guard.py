@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+import termios
 import time
 
 import psutil
@@ -12,6 +13,11 @@ import pytest
 from rigging import python, running_ticks, wait_for
 
 from controller.store import TrialLog
+from firmware_bridge import handshake
+from firmware_bridge.guard import Guard
+from firmware_bridge.link import Clock, Link
+from firmware_bridge.port import open_port
+from firmware_bridge.protocol import encode_motor
 from firmware_bridge.virtual import VirtualRig
 from sim import save_rig
 
@@ -49,6 +55,20 @@ def rocking(virtual, *before, **options):
         yield process
 
 
+@pytest.fixture
+def guarded(virtual):
+    """A link and its guard, with the test in the controller's place."""
+    with open_port(virtual.port) as port:
+        handshake.connect(link := Link(port.fileno(), Clock()), virtual.port)
+        guard = Guard(link.fd)
+        yield link, guard
+        guard.close(stopped=False)
+
+
+def is_alive(guard):
+    return psutil.Process(guard.pid).status() != psutil.STATUS_ZOMBIE
+
+
 def guard_of(process):
     (guard,) = psutil.Process(process.pid).children()
     assert os.getpgid(guard.pid) != os.getpgid(process.pid)
@@ -68,6 +88,29 @@ def test_a_frozen_controller_is_stopped_and_stays_disarmed(virtual):
         assert process.wait(20) == 3
         assert "frozen" in process.stderr.read()
     assert (drives_since(virtual, stopped_s), virtual.truth().command) == ([], 0)
+
+
+def test_the_guard_outlasts_a_controller_that_is_reading_the_port(guarded):
+    link, guard = guarded
+    for _ in range(15):
+        guard.beat(start_s := time.monotonic())
+        while time.monotonic() < start_s + 0.08:
+            with contextlib.suppress(BlockingIOError):
+                os.read(link.fd, 1)
+        guard.take_back()
+    assert is_alive(guard)
+
+
+def test_the_guard_stops_the_motor_once_a_blocked_port_takes_writes_again(virtual, guarded):
+    link, guard = guarded
+    link.send(encode_motor(300))
+    wait_for(lambda: virtual.truth().command == 300, 10)
+    termios.tcflow(link.fd, termios.TCOOFF)
+    wait_for(lambda: not guard.beat(0.0), 10)
+    time.sleep(0.1)
+    termios.tcflow(link.fd, termios.TCOON)
+    wait_for(lambda: virtual.truth().command == 0, 10)
+    assert is_alive(guard)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
