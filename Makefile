@@ -29,9 +29,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Each worker has a core, so threads inside a library would only wait for each other.
+# Three workers fill two cores, as real-time tests mostly wait. A library's threads would only queue.
 pytest: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal
 
 benchmark: setup
 	$(BIN)/pytest --benchmark-only

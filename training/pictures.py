@@ -104,6 +104,8 @@ def animate_trial(trial: Trial, rig: Rig, path: Path) -> None:
         clock.set_text(f"simulated, {tick * TICK_S:.1f} s")
         return [cart, pole, clock]
 
+    figure.draw_without_rendering()
+    figure.set_layout_engine(None)  # or every frame is laid out again, and drawn twice
     ticks = range(0, len(trial.duties), RATE_HZ // _FRAMES_PER_S)
     with replacing(path) as scratch:
         FuncAnimation(figure, show, ticks).save(scratch, PillowWriter(_FRAMES_PER_S), dpi=80)

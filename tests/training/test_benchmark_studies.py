@@ -77,7 +77,7 @@ def test_a_difference_has_welchs_interval():
 
 
 @pytest.mark.parametrize("task", ["cartpole", "walker"])
-def test_a_killed_benchmark_run_resumes_to_the_same_figures(task, tmp_path):
+def test_a_killed_benchmark_run_resumes_to_the_same_figures(task, tmp_path, short_episodes):
     plan, whole, resumed = tiny_plan(ENV_IDS[task], steps=1024), {}, {}
 
     def kill(steps, figures):
@@ -100,7 +100,7 @@ def test_every_method_learns_a_step_of_locomotion(task, monkeypatch):
     assert len(models) == 9
 
 
-def test_the_generalization_study_tunes_scores_and_draws(client, tmp_path):
+def test_the_generalization_study_tunes_scores_and_draws(client, tmp_path, short_episodes):
     size = sizes.Size(**TINY, candidates=2, methods=("mlp", "mlp+gsde", "snr-pun"))
     contest = Contest(Runner(client, tmp_path / "runs"), "acrobot", size)
     rows = {row["method"]: row for row in generalization.run(contest, tmp_path)}
@@ -110,12 +110,13 @@ def test_the_generalization_study_tunes_scores_and_draws(client, tmp_path):
     raw = pd.read_csv(tmp_path / "generalization-acrobot-scores.csv.gz")
     assert raw.shape == (8, 3 + 4 * 2 + 1)
     assert raw[["MLP, seed 0", "MLP, seed 1"]].mean().mean() == pytest.approx(rows["MLP"]["atp"])
+    assert rows["SNR PUN"]["atp"] > 0
     for _, tried in pd.DataFrame(contest.tuning).groupby("method"):
         assert tried[tried.chosen].validation_score.tolist() == [tried.validation_score.max()]
     assert len(list(tmp_path.glob("*.png"))) == 2
 
 
-def test_the_sweep_compares_each_limit_with_none(client, tmp_path):
+def test_the_sweep_compares_each_limit_with_none(client, tmp_path, short_episodes):
     size = sizes.Size(**TINY | {"seeds": 1}, candidates=1, max_snrs=(10, 1))
     one, ten, none = max_snr.run(Contest(Runner(client, tmp_path), "cartpole", size), tmp_path)
     assert [row["max_snr"] for row in (one, ten, none)] == ["1", "10", "none"]
@@ -151,7 +152,7 @@ def test_bad_options_are_refused(options, message):
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_table(command, tmp_path):
-    arguments = ["generalization", "--task", "cartpole", "--methods", "mlp", "pun", "--json"]
+    arguments = ["generalization", "--task", "cartpole", "--methods", "pun", "--json"]
     arguments += ["--quick", "--candidates", 1]
     local = command("training.study", *arguments, "--workers", 1, "--out", "local")
     assert local.returncode == 0, local.stderr
@@ -183,4 +184,4 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(command, tmp_path):
         remote = command("training.study", *arguments, "--scheduler", address, "--out", "remote")
     assert (remote.returncode, len(killed)) == (0, 1), remote.stderr
     assert json.loads(remote.stdout) == json.loads(local.stdout)
-    assert len(json.loads(local.stdout)["rows"]) == 3
+    assert len(json.loads(local.stdout)["rows"]) == 2

@@ -38,7 +38,7 @@ def test_the_twin_reads_the_same_motion_with_other_errors(rig):
     assert 0.1 < np.degrees(np.median(np.abs(turned))) < 0.6
 
 
-def test_the_penalty_brings_snr_puns_features_together(rig):
+def test_the_penalty_brings_snr_puns_features_together(rig, brief_judging):
     own, twin = map(torch.from_numpy, pairs(make_task(tiny_plan(rig, invariance=1.0))))
 
     def distance(weight):

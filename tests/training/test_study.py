@@ -63,6 +63,7 @@ def test_intervals_match_hand_arithmetic():
     assert rate_interval([0, 30, 0, 30], 30) == (0.0, 1.0)
 
 
+@pytest.mark.usefixtures("brief_judging")
 def test_the_transfer_study_runs_from_training_to_its_figure(client, rig, tmp_path, monkeypatch):
     monkeypatch.setattr(transfer, "METHODS", {"SNR PUN": transfer.METHODS["SNR PUN"]})
     runner = Runner(client, tmp_path / "runs")

@@ -22,7 +22,7 @@ class Killed(Exception):
 
 @pytest.mark.parametrize("invariance", [0.0, 10.0])
 def test_a_seed_decides_the_policy_and_a_killed_run_resumes_to_the_same_one(
-    rig, tmp_path, invariance
+    rig, tmp_path, invariance, brief_judging
 ):
     plan = tiny_plan(rig, steps=2048, randomize=True, invariance=invariance)
     checkpoint = tmp_path / "checkpoint.pt"
@@ -39,6 +39,9 @@ def test_a_seed_decides_the_policy_and_a_killed_run_resumes_to_the_same_one(
     whole = {}
     assert resumed.model == train(plan, None, whole.__setitem__).model
     assert seen == {steps: whole[steps] for steps in (1536, 2048)}
+
+
+def test_another_seed_gives_another_policy(rig, brief_judging):
     assert train(tiny_plan(rig, steps=512, seed=1)).model != train(tiny_plan(rig, steps=512)).model
 
 
