@@ -77,10 +77,12 @@ def save_policies(runs: Runs, folder: Path) -> None:
 
 
 def plot_band(axes: Axes, across: np.ndarray, by_seed: np.ndarray, label: str) -> None:
-    """The mean of `by_seed` (seeds, points), in its 95% interval."""
+    """The mean of `by_seed` (seeds, points), in its 95% interval. That of two seeds would fill
+    the figure, so their band runs from one to the other."""
     (line,) = axes.plot(across, by_seed.mean(axis=0), label=label)
     if len(by_seed) > 1:
-        low, high = np.array([mean_interval(column) for column in by_seed.T]).T
+        span = mean_interval if len(by_seed) > 2 else sorted
+        low, high = np.array([span(column) for column in by_seed.T]).T
         axes.fill_between(across, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
