@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from sim.support.errors import InputError
 from training.models.heads import CategoricalHead, GaussianHead, StateDependentHead
+from training.models.noise import unit_normals
 from training.models.regularisers import UncertainLinear, snr_loss
 from training.models.stages import Bottleneck, Dropout, Stage, UncertainDense, plain_dense
 from training.ppo.settings import Method, Sampling
@@ -101,7 +102,7 @@ class Actor(nn.Module):
 
     def draw_noise(self, rows: int, generator: torch.Generator) -> list[Tensor]:
         """One tensor (rows, noise_size) for each stage."""
-        return [torch.randn(rows, stage.noise_size, generator=generator) for stage in self.stages]
+        return [unit_normals(rows, stage.noise_size, generator) for stage in self.stages]
 
     def forward(
         self, inputs: Tensor, noise: Sequence[Tensor] | None = None

@@ -31,8 +31,9 @@ def is_dense_gaussian(actor: Actor) -> bool:
 
 
 @functools.lru_cache(maxsize=4)
-def _layout(sizes: tuple[tuple[int, int], ...], paths: int) -> tuple[np.ndarray, np.ndarray]:
-    """`Layers.shapes`, and where in torch's order of parameters each of its weights is."""
+def _layout(sizes: tuple[tuple[int, int], ...], paths: int) -> tuple[np.ndarray, ...]:
+    """`Layers.shapes`, where in torch's order of parameters each of its weights is, and the way
+    back from `Layers.forward`."""
     shapes, places, start, noise_start = [], [], 0, 0
     for outputs, inputs in sizes:
         shapes.append((inputs, outputs, start, noise_start))
@@ -42,7 +43,8 @@ def _layout(sizes: tuple[tuple[int, int], ...], paths: int) -> tuple[np.ndarray,
         forward[:, :-outputs] = weights.mT.reshape(paths, -1)
         places.append([forward, backward])
         start, noise_start = start + size, noise_start + outputs
-    return np.array(shapes), np.concatenate(places, axis=2)
+    joined = np.concatenate(places, axis=2)
+    return np.array(shapes), joined, joined[0].argsort(axis=None)
 
 
 def _aligned(*shape: int) -> np.ndarray:
@@ -57,7 +59,7 @@ class DenseNetwork:
         stages: list[Any] = list(network.body)
         self.uncertain, self._parameters = isinstance(stages[0], UncertainDense), parameters
         sizes = tuple(tuple(stage.linear.weight.shape) for stage in stages)
-        shapes, self._places = _layout(sizes, 1 + self.uncertain)
+        shapes, self._places, self._back = _layout(sizes, 1 + self.uncertain)
         self._weights = _aligned(*self._places.shape)
         self._layers = Layers(shapes, *self._weights, np.ones(BLOCK_ROWS, np.float32))  # type: ignore[call-arg]
         self._work_shape = WORK_ARRAYS, len(sizes) + 1, BLOCK_ROWS * max(map(max, sizes))
@@ -95,7 +97,7 @@ class DenseNetwork:
         if self.uncertain:
             means, limit = self._weights[0, 0], (max_snr, weight)
             loss = through_sigmas(means, self._exp_betas, self._sigmas, self._grads, limit)
-        out[self._places[0]] = self._grads
+        self._grads.take(self._back, out=out[: len(self._back)], mode="clip")
         return loss
 
 
