@@ -27,8 +27,8 @@ class Options:
 
     name: tyro.conf.Positional[StudyName]
     """transfer: which policies survive a change of rig. generalization: every method on varied
-    benchmark tasks. max-snr: the same for SNR PUN, over a sweep of its limit. The others are
-    the invariance paper's experiments."""
+    benchmark tasks. max-snr: the same for SNR PUN, over a sweep of its limit. ablation: SNR
+    PUN against the MLP, with our own choices varied. The others are the invariance paper's."""
     quick: bool = False
     """Run the whole path at a size that proves nothing else."""
     full: bool = False
@@ -72,7 +72,8 @@ class Options:
 
     @staticmethod
     def defaults() -> dict[str, str]:
-        return dict.fromkeys(_SIZES + _INVARIANCE_SIZES, "the study's own") | {"task": "all four"}
+        tasks = "all four, or cartpole for the ablation"
+        return dict.fromkeys(_SIZES + _INVARIANCE_SIZES, "the study's own") | {"task": tasks}
 
 
 def main(options: Options) -> None:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_INITIAL_SPREAD = 0.25  # above the floor
 BOUND, BOUND_COST = 1.1, 0.02
 _GSDE_HOLD_TICKS = 8
 UNIT_NORMAL_ENTROPY = 0.5 * math.log(math.tau * math.e)
@@ -18,9 +17,9 @@ UNIT_NORMAL_ENTROPY = 0.5 * math.log(math.tau * math.e)
 class GaussianHead(nn.Module):
     """Independent noise of a learned size. Without a floor, a policy unlearns what it found."""
 
-    def __init__(self, actions: int, floor: float) -> None:
+    def __init__(self, actions: int, floor: float, spread: float) -> None:
         super().__init__()
-        self.log_spread = nn.Parameter(torch.full((actions,), math.log(_INITIAL_SPREAD)))
+        self.log_spread = nn.Parameter(torch.full((actions,), math.log(spread)))
         self._floor = floor
 
     def draw_noise(self, ticks: int, envs: int, generator: torch.Generator) -> Tensor:
@@ -51,8 +50,8 @@ class GaussianHead(nn.Module):
 class StateDependentHead(GaussianHead):
     """gSDE (Raffin et al.): the noise is a random linear function of the features, held a while."""
 
-    def __init__(self, actions: int, features: int, floor: float) -> None:
-        super().__init__(actions, floor)
+    def __init__(self, actions: int, features: int, floor: float, spread: float) -> None:
+        super().__init__(actions, floor, spread)
         self.log_spread = nn.Parameter(self.log_spread.detach().repeat(features, 1))
 
     def draw_noise(self, ticks: int, envs: int, generator: torch.Generator) -> Tensor:

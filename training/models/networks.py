@@ -82,9 +82,10 @@ def _head(spaces: Spaces, method: Method) -> GaussianHead | CategoricalHead:
         if method.gsde:
             raise InputError("gSDE needs continuous actions, and this task's are discrete.")
         return CategoricalHead(spaces.actions)
+    noise = method.min_action_noise, method.first_spread
     if method.gsde:
-        return StateDependentHead(spaces.actions, method.hidden[-1], method.min_action_noise)
-    return GaussianHead(spaces.actions, method.min_action_noise)
+        return StateDependentHead(spaces.actions, method.hidden[-1], *noise)
+    return GaussianHead(spaces.actions, *noise)
 
 
 class Actor(nn.Module):

@@ -95,7 +95,10 @@ class PPO:
         )
         observations = torch.from_numpy(rollout.observations).flatten(0, 1)
         lesson = self.critic.adapt_to(observations, torch.from_numpy(gains + values).view(-1, 1))
-        figures = self._learn(rollout.decisions, torch.from_numpy(gains).flatten(), *lesson)
+        decisions = rollout.decisions
+        if not self.actor.method.reuse_noise:  # another row's draw is as good as a new one
+            decisions = decisions._replace(noise=[each.roll(1, 0) for each in decisions.noise])
+        figures = self._learn(decisions, torch.from_numpy(gains).flatten(), *lesson)
         self.actor.adapt_to(observations)
         self.iteration += 1
         figures["step_reward"] = float(rollout.rewards.mean())

@@ -19,7 +19,7 @@ from sim.support.cli import say
 from sim.support.files import DiskFull
 from sim.task.own_reward import OwnReward
 from training.export.mean_policy import export_policy
-from training.models.networks import Actor
+from training.models.networks import Actor, seeded
 from training.models.regularisers import signal_to_noise
 from training.ppo.checkpoint import load_checkpoint, save_checkpoint
 from training.ppo.fast.dense_network import frozen
@@ -40,10 +40,11 @@ Report = Callable[[int, dict[str, float]], None]
 
 @dataclass(frozen=True)
 class Trained:
-    """The best policy of a run. Seconds leave out any earlier, interrupted attempt."""
+    """A run's best policy, and its `last` actor. Seconds leave out any interrupted attempt."""
 
     model: bytes
     actor: Actor
+    last: Actor
     judgement: Judgement
     steps: int
     seconds: float
@@ -85,11 +86,10 @@ def _helper_setup() -> None:
     np.seterr(all="ignore")
 
 
-def _rank(actor: Actor, judgement: Judgement) -> tuple[bool, float]:
+def _keeps_its_limit(actor: Actor) -> bool:
     """An actor that overshoots its SNR limit just now loses to any that keeps it."""
     method = actor.method
-    over = method.name == "snr-pun" and (largest_snr(actor) or 0) > SNR_TOLERANCE * method.max_snr
-    return not over, judgement.score
+    return method.name != "snr-pun" or (largest_snr(actor) or 0) <= SNR_TOLERANCE * method.max_snr
 
 
 def train(
@@ -97,8 +97,12 @@ def train(
     checkpoint: Path | None = None,
     report: Report | None = None,
     reward: OwnReward | None = None,
+    by_score_alone: bool = False,
 ) -> Trained:
-    """Train as planned. With a `checkpoint` path, save there and resume an unfinished run."""
+    """Train as planned. With a `checkpoint` path, save there and resume an unfinished run.
+
+    Studies pick the best actor `by_score_alone`, so that one rule binds every method.
+    """
     started = time.perf_counter()
     seconds_to_balance = None
     with two_threads() as helper:
@@ -111,7 +115,7 @@ def train(
             span, figures = ppo.round, ppo.iterate()
             if (span.stop - ppo.iteration) % math.ceil(len(span) / judgements) == 0:
                 judgement = task.judge(decide := frozen(ppo.actor).decider())
-                rank = _rank(ppo.actor, judgement)
+                rank = by_score_alone or _keeps_its_limit(ppo.actor), judgement.score
                 may_stop = ppo.iteration == span.stop < ppo.iterations and rank[0]
                 robust = may_stop and cast(StoppableTask, task).is_robust(decide)
                 if robust or not best or rank >= best["rank"]:
@@ -127,15 +131,23 @@ def train(
                 figures |= {name: value for name, value in judged.items() if value is not None}
             if report:
                 report(ppo.steps, figures)
-    ppo.actor.load_state_dict(best["actor"])
+    chosen = _actor_with(best["actor"], task, plan)
     return Trained(
-        model=export_policy(ppo.actor, task.describe(plan.method.label, plan.seed)),
-        actor=ppo.actor,
+        model=export_policy(chosen, task.describe(plan.method.label, plan.seed)),
+        actor=chosen,
+        last=ppo.actor,
         judgement=Judgement(*best["judgement"]),
         steps=ppo.steps,
         seconds=time.perf_counter() - started,
         seconds_to_balance=seconds_to_balance,
     )
+
+
+def _actor_with(weights: dict[str, Any], task: Task, plan: Plan) -> Actor:
+    with seeded(plan.seed):
+        actor = Actor(task.spaces, plan.method)
+    actor.load_state_dict(weights)
+    return actor
 
 
 def _save_if_room(checkpoint: Path, plan: Plan, state: dict[str, Any]) -> None:
@@ -166,6 +178,4 @@ def load_best(checkpoint: Path) -> tuple[Plan, Task, Actor]:
     """A checkpoint's best actor, with its weights' distributions."""
     plan, state = load_checkpoint(checkpoint)
     task = make_task(plan)
-    actor = Actor(task.spaces, plan.method)
-    actor.load_state_dict(state["best"]["actor"])
-    return plan, task, frozen(actor)
+    return plan, task, frozen(_actor_with(state["best"]["actor"], task, plan))

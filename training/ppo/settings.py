@@ -28,7 +28,9 @@ class _Settings(BaseModel):
 
 
 class Method(_Settings):
-    """The actor, and what regularises it. Action noise is a deviation, with actions in ±1."""
+    """The actor, and what regularises it. Action noise is a deviation, with actions in ±1. It
+    starts `first_spread` above its floor. Without `reuse_noise`, the update meets other draws of
+    the weights than the rollout did."""
 
     name: MethodName = "snr-pun"
     hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field(default=(64, 64), min_length=1)
@@ -41,8 +43,10 @@ class Method(_Settings):
     entropy: float = Field(default=0.0, ge=0)
     weight_decay: float = Field(default=0.0, ge=0)
     min_action_noise: float = Field(default=0.25, ge=0, le=1)
-    # Left out while it is off, so that it is no part of such a plan's hash.
+    # Left out at their defaults, so that they are no part of such a plan's hash.
     invariance: float = Field(default=0.0, ge=0, exclude_if=lambda weight: not weight)
+    first_spread: float = Field(default=0.25, gt=0, le=2, exclude_if=lambda size: size == 0.25)
+    reuse_noise: bool = Field(default=True, exclude_if=bool)
 
     @model_validator(mode="after")
     def _sigmas_ascend(self) -> Self:

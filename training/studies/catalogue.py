@@ -35,6 +35,7 @@ _FLAGS_BY_STUDY = {
     "transfer": ("rig",),
     "generalization": (*_BENCHMARK_FLAGS, "methods"),
     "max-snr": (*_BENCHMARK_FLAGS, "max_snrs"),
+    "ablation": ("task", "full", "points", "episodes"),
     "gridworld": ("full", "lambdas"),
     "visual-cartpole": (*_MAP_FLAGS, "agents", "spaces", "buffer"),
     "car-racing": ("full", "episodes", "rows"),
@@ -45,6 +46,7 @@ StudyName = Literal[
     "transfer",
     "generalization",
     "max-snr",
+    "ablation",
     "gridworld",
     "visual-cartpole",
     "car-racing",
@@ -63,7 +65,7 @@ def run_study(name: StudyName, out: Path, flags: "Json") -> tuple[list["Json"], 
     _check_folder(out, name)
     from training.studies.common.dask_jobs import Runner, dask_client
 
-    paper = "snr_pun" if name in ("transfer", "generalization", "max-snr") else "invariance"
+    paper = "snr_pun" if name == "transfer" or "task" in _FLAGS_BY_STUDY[name] else "invariance"
     study = import_module(f"training.studies.{paper}.{name.replace('-', '_')}")
     with dask_client(flags["scheduler"], flags["workers"]) as client:
         runner = Runner(client, out / "runs")
@@ -84,9 +86,11 @@ def _run_on_benchmarks(study: Any, runner: "Runner", out: Path, flags: "Json") -
     from training.studies.snr_pun import sizes
     from training.studies.snr_pun.comparison import Comparison
 
-    usual = sizes.full_size if flags["full"] else sizes.standard_size
-    size_of = sizes.quick_size if flags["quick"] else usual
-    tasks = {task: _resized(size_of(task), flags) for task in flags["task"] or CLASS_NAMES}
+    ablation = flags["name"] == "ablation"
+    usual = sizes.ablation_size if ablation else sizes.standard_size
+    size_of = sizes.quick_size if flags["quick"] else sizes.full_size if flags["full"] else usual
+    names: Any = flags["task"] or (["cartpole"] if ablation else CLASS_NAMES)
+    tasks = {task: _resized(size_of(task), flags) for task in names}
     for task, size in () if flags["quick"] else tasks.items():
         trainings, episodes = study.workload(size)
         seconds = sizes.estimate_seconds(task, trainings, size.steps, episodes)

@@ -170,7 +170,7 @@ def test_every_method_trains_differently(rig):
     assert len(outputs) == len(METHODS)
 
 
-@pytest.mark.parametrize("head", [GaussianHead(2, 0.1), StateDependentHead(2, 8, 0.1)])
+@pytest.mark.parametrize("head", [GaussianHead(2, 0.1, 0.25), StateDependentHead(2, 8, 0.1, 0.25)])
 def test_continuous_heads_sample_from_the_density_that_they_state(head):
     torch.manual_seed(0)
     output, features = torch.randn(2).expand(50_000, 2), torch.randn(8).expand(50_000, 8)

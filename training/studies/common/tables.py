@@ -14,7 +14,7 @@ from sim.support.files import replacing
 from sim.task.scoring import wilson_interval
 from training.studies.common.dask_jobs import Json
 
-Result = TypeVar("Result")
+Label, Result = TypeVar("Label"), TypeVar("Result")
 
 
 def save_table(table: pd.DataFrame | Sequence[Json], path: Path) -> None:
@@ -24,9 +24,9 @@ def save_table(table: pd.DataFrame | Sequence[Json], path: Path) -> None:
         scratch.write_bytes(gzip.compress(data, mtime=0) if path.suffix == ".gz" else data)
 
 
-def by_label(results: Mapping[tuple[str, int], Result]) -> dict[str, list[Result]]:
+def by_label(results: Mapping[tuple[Label, int], Result]) -> dict[Label, list[Result]]:
     """From results by label and seed, to each label's results."""
-    grouped: dict[str, list[Result]] = {}
+    grouped: dict[Label, list[Result]] = {}
     for (label, _), got in results.items():
         grouped.setdefault(label, []).append(got)
     return grouped
@@ -51,6 +51,13 @@ def difference_interval(first: Sequence[float], second: Sequence[float]) -> tupl
         return np.nan, np.nan
     low, high = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
     return float(low), float(high)
+
+
+def verdict(low: float, high: float, claimed: float) -> str:
+    """On a paper's `claimed` gain, given our interval for it."""
+    if high < claimed:
+        return "a smaller gain" if low > 0 else "not reproduced"
+    return "held" if low > 0 else "undecided"
 
 
 def rate_interval(successes: Sequence[int], trials: int) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -46,11 +46,14 @@ def summary(runs: Sequence[Scores]) -> Json:
 
 
 def train_actor(job: Json) -> Json:
-    plan = Plan.model_validate(job["plan"])
+    return stored_actor(train(Plan.model_validate(job["plan"]), by_score_alone=True).actor)
+
+
+def stored_actor(actor: Actor) -> Json:
     weights = io.BytesIO()
-    torch.save(train(plan).actor.state_dict(), weights)
+    torch.save(actor.state_dict(), weights)
     return {
-        "method": job["plan"]["method"],
+        "method": actor.method.model_dump(mode="json"),
         "weights": base64.b64encode(weights.getvalue()).decode(),
     }
 
@@ -102,11 +105,7 @@ class Comparison:
             return {method: settings for (method, _), settings in options.items()}
         actors = self.train({key: (settings, _TUNING_SEED) for key, settings in options.items()})
         sampling = {row.method: row.sampling for row in reversed(ROWS)}
-        results = self._score(
-            {key: (actor, sampling[key[0]]) for key, actor in actors.items()},
-            {"validation_settings": self.size.validation_settings},
-        )
-        means = {key: float(np.mean(result["cells"])) for key, result in results.items()}
+        means = self.validate({key: (actor, sampling[key[0]]) for key, actor in actors.items()})
         best = {key[0]: options[key] for key in sorted(means, key=means.__getitem__)}
         self.tuning += [
             {"task": self.task, "method": key[0], "settings": str(options[key])}
@@ -115,13 +114,22 @@ class Comparison:
         ]
         return {method: best[method] for method in methods if method in best}
 
-    def train(self, runs: Mapping[Key, tuple[dict[str, Any], int]]) -> dict[Key, Json]:
+    def train(
+        self,
+        runs: Mapping[Key, tuple[dict[str, Any], int]],
+        trainer: Callable[[Json], Json] = train_actor,
+    ) -> dict[Key, Json]:
         """`runs` holds each one's settings and seed."""
         jobs = {}
         for key, (settings, seed) in runs.items():
-            plan = make_plan(ENV_IDS[self.task], seed=seed, steps=self.size.steps, **settings)
+            plan = make_plan(ENV_IDS[self.task], seed=seed, **{"steps": self.size.steps} | settings)
             jobs[key] = {"name": f"{self.task} {key}", "plan": plan.model_dump(mode="json")}
-        return self._runner.run(train_actor, jobs)
+        return self._runner.run(trainer, jobs)
+
+    def validate(self, entries: Mapping[Key, tuple[Json | None, Sampling]]) -> dict[Key, float]:
+        """Mean scores to choose by, on settings that lie off the grid."""
+        results = self._score(entries, {"validation_settings": self.size.validation_settings})
+        return {key: float(np.mean(result["cells"])) for key, result in results.items()}
 
     def score(self, entries: Mapping[Key, tuple[Json | None, Sampling]]) -> dict[Key, Scores]:
         results = self._score(entries, {"points": self.size.points, "episodes": self.size.episodes})

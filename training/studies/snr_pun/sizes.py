@@ -44,6 +44,12 @@ def standard_size(task: BenchmarkName) -> Size:
     return Size(seeds=3, steps=steps, points=4, episodes=1, candidates=1, methods=_MAIN_METHODS)
 
 
+def ablation_size(task: BenchmarkName) -> Size:
+    """Twice the usual steps, by when the nominal score has levelled off."""
+    standard = standard_size(task)
+    return Size(seeds=10, steps=2 * standard.steps, points=min(standard.points, 10), episodes=1)
+
+
 def full_size(task: BenchmarkName) -> Size:
     """The paper's number of episodes, with every method, more seeds and longer training."""
     standard = standard_size(task)

@@ -71,7 +71,7 @@ def unfamiliar_rigs(rig: Rig, count: int) -> list[Rig]:
 
 
 def train_policy(job: Json) -> Json:
-    trained = train(Plan.model_validate(job["plan"]))
+    trained = train(Plan.model_validate(job["plan"]), by_score_alone=True)
     model = base64.b64encode(trained.model).decode()
     return {"model": model, "own_success_rate": trained.judgement.success_rate}
 
