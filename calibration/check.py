@@ -8,7 +8,7 @@ import tyro
 from calibration.api import check_rig
 from calibration.progress import showing_progress
 from calibration.readers.layout import Layout
-from sim.rigs.description import load_rig
+from sim.rigs.file import load_rig
 from sim.support.cli import print_result, run_command, say
 from sim.support.errors import SafetyStop
 from sim.support.shell import command_line

@@ -9,7 +9,8 @@ import tyro
 from calibration.api import fit_logs, read_recordings
 from calibration.progress import showing_progress
 from calibration.readers.layout import Given, Layout
-from sim.rigs.description import Rig, load_rig, save_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import load_rig, save_rig
 from sim.support import kinds
 from sim.support.cli import print_result, run_command, say
 from sim.support.errors import InputError

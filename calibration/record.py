@@ -10,7 +10,9 @@ import tyro
 from calibration.recording.capture import record_rig
 from firmware_bridge.virtual import VirtualRig
 from sim.engines import Engine
-from sim.rigs.description import BoardName, PlantKind, rig_of_kind
+from sim.rigs.description import BoardName
+from sim.rigs.file import rig_of_kind
+from sim.rigs.plants import PlantKind
 from sim.support.cli import print_result, run_command, say
 from sim.support.errors import InputError
 from sim.support.shell import command_line

@@ -10,7 +10,7 @@ from controller.trials.options import RigOptions
 from controller.trials.ready_rig import ReadyRig
 from firmware_bridge.boards.catalogue import USB_BOARDS
 from firmware_bridge.transport.port import likely_ports
-from sim.rigs.description import default_rig, load_rig
+from sim.rigs.file import default_rig, load_rig
 from sim.support.cli import print_result, run_command, say
 from sim.support.errors import InputError
 

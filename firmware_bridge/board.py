@@ -6,7 +6,10 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol
 
 from firmware_bridge.transport.link import Link
-from sim.rigs.description import AngleKind, MotorKind, PlantKind, Rig
+from sim.cartpole.traits import MotorKind
+from sim.rigs.description import Rig
+from sim.rigs.plants import PlantKind
+from sim.rigs.sections import AngleKind
 
 CENTRED_WITHIN_M = 0.03
 """How well a person centres the cart by eye before the board is powered."""

@@ -12,7 +12,8 @@ from sim.benchmarks import ENV_IDS
 from sim.benchmarks.base import EPISODE_STEPS
 from sim.cartpole.dynamics import State
 from sim.engines import Engine, make_plant
-from sim.rigs.description import USUAL_RATE_HZ, Rig, default_rig, load_rig
+from sim.rigs.description import USUAL_RATE_HZ, Rig
+from sim.rigs.file import default_rig, load_rig
 from sim.rigs.variation import draw_training_rig
 from sim.sensing.observation import MAX_HISTORY, input_names
 from sim.task.own_reward import OwnReward, RewardFunction

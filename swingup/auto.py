@@ -9,7 +9,9 @@ import tyro
 from calibration.readers.layout import Given
 from controller.prepare.connection import ask_to_move
 from controller.trials.options import RigOptions
-from sim.rigs.description import BoardName, PlantKind, rig_of_kind
+from sim.rigs.description import BoardName
+from sim.rigs.file import rig_of_kind
+from sim.rigs.plants import PlantKind
 from sim.support.cli import print_result
 from sim.support.errors import InputError, SafetyStop, require_extra
 from swingup.bring_up import BringUp
@@ -47,7 +49,7 @@ def main(options: Options) -> None:
     rig = rig_of_kind(options.rig, options.kind)
     rig = rig.with_values({"board": options.board or rig.board})
     described = options.rig or not options.port
-    if options.track_length is None and not described and options.kind != "rotary":
+    if options.track_length is None and not described and not rig.traits.modest_travel_m:
         raise InputError(
             "give --track-length, the cart's travel from stop to stop in metres. For a rotary "
             "pendulum, give --kind rotary."

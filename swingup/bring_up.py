@@ -19,7 +19,10 @@ from controller.trials.summary import describe
 from controller.trials.trial import TrialResult
 from firmware_bridge.transport.port import is_virtual
 from firmware_bridge.virtual import VirtualRig
-from sim.rigs.description import USUAL_MAX_DUTY, BoardName, PlantKind, load_rig
+from sim.rigs.description import BoardName
+from sim.rigs.file import load_rig
+from sim.rigs.plants import PlantKind
+from sim.rigs.sections import USUAL_MAX_DUTY
 from sim.support import kinds
 from sim.support.cli import say
 from sim.support.errors import InputError

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from controller.policies.onnx_file import RIG_TASK
 from controller.trial_log.reading import TrialLog, prepare_log
-from sim.rigs.description import Rig, default_rig, load_rig, save_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import default_rig, load_rig, save_rig
 from sim.support import kinds
 from sim.support.cli import print_result, say
 from sim.support.errors import InputError, SafetyStop, require_extra

@@ -14,7 +14,8 @@ from calibration.results.fitted_rig import FitResult
 from controller.policies.classical import ClassicalPolicy
 from controller.policies.onnx_file import load_policy
 from controller.policies.senses import AnyPolicy
-from sim.rigs.description import Rig, default_rig, save_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import default_rig, save_rig
 from sim.rigs.variation import SHIFTED_BOX, draw_shift
 from sim.support.cli import say
 from sim.support.errors import InputError
@@ -46,7 +47,7 @@ def _vague(result: FitResult) -> str | None:
             if name == "motor.delay_s"
             else _PRECISE_SHARES.get(name, 0) * found.value
         )
-        if name == "top_speed_m_s" and (result.rig.arm or result.rig.motor.kind == "stepper"):
+        if name == "top_speed_m_s" and not result.rig.holds_back:
             continue  # an arm never nears it, and a stepper's board states it
         if most and found.high - found.low > 2 * most:
             return f"{name} is between {found.low:.3g} and {found.high:.3g}."

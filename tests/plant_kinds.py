@@ -6,7 +6,7 @@ import numpy as np
 
 from sim.engines import make_plant
 from sim.engines.plant import HANGING
-from sim.rigs.description import default_rig
+from sim.rigs.file import default_rig
 
 ENGINES = ["analytic", "mujoco", "pybullet"]
 FRICTIONLESS = {

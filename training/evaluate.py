@@ -12,7 +12,8 @@ from controller.policies.onnx_file import (
     open_policy,
     read_model,
 )
-from sim.rigs.description import Rig, load_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import load_rig
 from sim.support.cli import print_result, run_command, say
 from sim.support.errors import InputError, install_command, require_extra
 from sim.support.files import prepare_output

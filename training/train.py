@@ -8,7 +8,8 @@ from pathlib import Path
 
 from controller.policies.onnx_file import RIG_TASK
 from firmware_bridge.boards.catalogue import rate_refusal
-from sim.rigs.description import Rig, default_rig, load_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import default_rig, load_rig
 from sim.support.cli import print_result, run_command, say
 from sim.support.errors import InputError, require_extra
 from sim.support.user_code import load_named

@@ -15,7 +15,10 @@ from calibration.identify.conventions import Conventions
 from calibration.identify.survey import Survey
 from calibration.identify.windows import Model, Reading
 from calibration.readers.log import NOMINAL_ARM_M, Log
-from sim.rigs.description import MAX_DELAY_S, USUAL_RANGE_COUNTS, MotorKind, PlantKind, Rig
+from sim.cartpole.traits import MotorKind
+from sim.rigs.description import Rig
+from sim.rigs.plants import PlantKind
+from sim.rigs.sections import MAX_DELAY_S, USUAL_RANGE_COUNTS
 from sim.support.errors import InputError
 
 ASSUMED_POLE_MASS_KG = 0.1

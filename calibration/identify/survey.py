@@ -13,7 +13,7 @@ import numpy as np
 
 from calibration.readers.log import Log
 from sim.cartpole.dynamics import GRAVITY_M_S2
-from sim.rigs.description import MAX_DELAY_S
+from sim.rigs.sections import MAX_DELAY_S
 from sim.sensing.observation import wrap_angle
 from sim.support.errors import InputError
 

@@ -10,7 +10,7 @@ import numpy as np
 from calibration.readers.log import Log
 from sim.cartpole.dynamics import Physics
 from sim.cartpole.open_loop import replay_windows
-from sim.rigs.description import default_rig
+from sim.rigs.file import default_rig
 from sim.sensing.observation import wrap_angle
 from sim.support.jit import kernel, records
 

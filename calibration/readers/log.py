@@ -10,7 +10,10 @@ import numpy as np
 from calibration.readers.names import Signal
 from firmware_bridge.board import BoardProfile
 from firmware_bridge.boards.catalogue import BOARDS, USUAL_BOARD
-from sim.rigs.description import LogKind, MotorKind, PlantKind, Rig
+from sim.cartpole.traits import MotorKind
+from sim.rigs.description import Rig
+from sim.rigs.plants import PlantKind
+from sim.rigs.sections import LogKind
 from sim.sensing.sensors import NEAR_ZERO_COUNTS
 from sim.support.errors import InputError
 

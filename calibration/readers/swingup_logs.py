@@ -21,7 +21,8 @@ from controller.analysis.spreadsheets import TICKS_FORMAT_VERSION
 from controller.trial_log.reading import TrialLog
 from firmware_bridge.board import BoardProfile
 from firmware_bridge.boards.catalogue import BOARDS, logged_profile, profile_of
-from sim.rigs.description import AngleKind, PlantKind
+from sim.rigs.plants import PlantKind
+from sim.rigs.sections import AngleKind
 from sim.support.errors import InputError, require_known_format
 
 COLUMNS = ("host_time_s", "board_time_s", "angle_count", "position_count", "command")

@@ -23,7 +23,8 @@ from controller.safety.frames import Frame
 from firmware_bridge.board import Board, BoardProfile
 from firmware_bridge.boards.catalogue import USUAL_BOARD
 from firmware_bridge.virtual import VirtualRig
-from sim.rigs.description import USUAL_RATE_HZ, BoardName, PlantKind, centring_doubt_m
+from sim.rigs.description import USUAL_RATE_HZ, BoardName
+from sim.rigs.plants import TRAITS, PlantKind
 from sim.support.cli import say
 from sim.support.errors import InputError, SafetyStop
 from sim.support.files import prepare_output
@@ -31,7 +32,6 @@ from sim.support.files import prepare_output
 MAX_RIG_TIME_S = 90.0
 
 _PARKING_S = 2.0
-_USUAL_ARC_M = 0.25
 _MIN_ROUTINE_S = 57.0
 _ROOM_BYTES = 1_000_000  # the longest recording
 
@@ -72,12 +72,9 @@ def record_rig(
             turn = drive.profile.angle_counts_per_turn
             if problem := upright_in_gap(drive.profile, nudged.pole.hanging_count, turn):
                 say(f"Warning: {problem}")
-            by_eye = centring_doubt_m(
-                drive.plant, drive.profile.motor, drive.profile.has_switches, length_m
-            )
             say(
                 "Homing: where it stood is the centre."
-                if by_eye
+                if drive.centring_doubt_m(length_m)
                 else "Homing: the cart touches both ends."
             )
             track = home(drive, length_m, nudged=nudged)
@@ -111,10 +108,9 @@ def _plant(profile: BoardProfile, kind: PlantKind | None) -> PlantKind:
 
 
 def _usual_length_m(plant: PlantKind) -> float:
-    if plant == "cartpole":
-        return KIT_TRACK_LENGTH_M
-    say(f"No --track-length given, so the arm's tip keeps to an arc of {_USUAL_ARC_M} m.")
-    return _USUAL_ARC_M
+    if travel_m := TRAITS[plant].modest_travel_m:
+        say(f"No --track-length given, so the pole's pivot keeps to a travel of {travel_m} m.")
+    return travel_m or KIT_TRACK_LENGTH_M
 
 
 def _keep(path: Path, routine: Routine, track: Track, link: Connection, length_m: float) -> Path:

@@ -94,7 +94,7 @@ class Routine:
             pole, cart = self._survey()
         if self._drive.servo:  # its model is ours, and a survey misjudges it where it saturates
             cart = replace(cart, drive_m_s2=self._drive_m_s2, damping_per_s=self._damping_per_s)
-            cart = cart if self._drive.drives_arm else replace(cart, dry_m_s2=0.0)
+            cart = cart if self._drive.coasts else replace(cart, dry_m_s2=0.0)
         self._drive_m_s2, self._damping_per_s = cart.drive_m_s2, max(cart.damping_per_s, 1.0)
         dry_m_s2 = max(cart.dry_m_s2, 0.0)
         self._motor = InverseMotor(cart.drive_m_s2, max(cart.damping_per_s, 0), dry_m_s2, dry_m_s2)

@@ -26,7 +26,8 @@ from calibration.readers.log import Log, on_one_command_scale
 from calibration.results.quantities import describer, quantities, value_in
 from calibration.results.trust import columns_read, reading_warnings
 from sim.cartpole.dynamics import GRAVITY_M_S2
-from sim.rigs.description import FittedLogs, Rig
+from sim.rigs.description import Rig
+from sim.rigs.sections import FittedLogs
 from sim.sensing.observation import wrap_angle
 from sim.support.errors import InputError
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from calibration.readers.log import Log
-from sim.rigs.description import USUAL_MAX_DUTY, Rig
+from sim.rigs.description import Rig
+from sim.rigs.sections import USUAL_MAX_DUTY
 
 _CLIPPED_SHARE = 0.02
 _LEAST_DUTY = 0.05

@@ -29,6 +29,7 @@ from calibration.results.report import write_report
 from calibration.results.track import track_length_m
 from firmware_bridge.boards.catalogue import BOARDS, USUAL_BOARD
 from sim.rigs.description import Rig
+from sim.rigs.plants import TRAITS
 from sim.rigs.unit_slips import UP_TO_SCALE
 
 _MAX_LINES_LEFT_OUT = 6
@@ -194,7 +195,7 @@ def _rig(solution: Solution, fitted: dict[str, float], pole_mass_kg: float, trac
         values["sensors.position_noise_m"] = 0.0
     if main.homed_by == "switches":
         values["sensors.end_switch_m"] = 0.0
-    if (main.plant, main.motor) != ("cartpole", "dc"):
+    if not TRAITS[main.plant].holds_back(main.motor):
         values["board"] = "native"
     if main.board:
         values["sensors.angle_direction"] = int(np.sign(reading.per_rad))

@@ -11,7 +11,8 @@ from calibration.identify.evidence import Z95
 from calibration.identify.parameters import DYNAMICS, SENSORS, index_of
 from calibration.identify.pipeline import Solution
 from calibration.identify.windows import Reading
-from sim.rigs.description import Rig, Uncertainty
+from sim.rigs.description import Rig
+from sim.rigs.sections import Uncertainty
 
 Status = Literal["fitted", "not needed", "at a bound", "not identified"]
 
@@ -172,7 +173,7 @@ def as_in_file(
     solution: Solution, describe: Describe, found: dict[str, Quantity], rig: Rig
 ) -> dict[str, Quantity]:
     """`found` under the names and in the units of the rig's file, which differ for an arm."""
-    if rig.kind == "cartpole":
+    if all(rig.in_file(name)[0] == name for name in found):
         return found
 
     def converted(values: np.ndarray) -> dict[str, float]:

@@ -51,11 +51,6 @@ class _Tuning(NamedTuple):
     affordable: float = 7.0  # the LQR takes over once its cost to go is under this
 
 
-_TUNING = _Tuning()
-# A pole that swings through the bottom throws a light arm about, whatever its DC motor does.
-_LIGHT_ARM_TUNING = _Tuning(track_used=0.78, pump=0.8, pump_centring=0.8, affordable=6.0)
-
-
 class ClassicalPolicy:
     """Stands in for a trained `Policy`, without a file."""
 
@@ -66,8 +61,8 @@ class ClassicalPolicy:
         self.rig = rig
         self.sha256 = hashlib.sha256(rig.to_toml().encode()).hexdigest()
         self._physics = physics = rig.physics()
-        light = rig.kind == "rotary" and rig.motor.kind == "dc"
-        self._tuning = tuning = _LIGHT_ARM_TUNING if light else _TUNING
+        own = rig.traits.classical_dc_tuning if rig.motor.kind == "dc" else {}
+        self._tuning = tuning = _Tuning(**own)
         self._motor = InverseMotor.of(physics)
         self._envelope = BrakingEnvelope.of(rig)
         self._max_duty = float(np.nextafter(np.float32(rig.motor.max_duty), np.float32(0)))

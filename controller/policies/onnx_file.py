@@ -10,7 +10,8 @@ import numpy as np
 import onnxruntime
 
 from controller.policies.state import State
-from sim.rigs.description import Rig, parse_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import parse_rig
 from sim.sensing.observation import MAX_HISTORY, STATE_INPUTS, input_names
 from sim.support.errors import InputError, require_known_format
 

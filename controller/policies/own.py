@@ -18,7 +18,8 @@ from controller.policies.onnx_file import Policy, load_policy
 from controller.policies.senses import AnyPolicy
 from controller.policies.state import Controller, State
 from firmware_bridge.transport.time_limit import Overdue, time_limit
-from sim.rigs.description import Rig, default_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import default_rig
 from sim.sensing.observation import MAX_HISTORY
 from sim.support.errors import InputError, SafetyStop
 from sim.support.user_code import described, load_named, names_code, place_of

@@ -13,7 +13,6 @@ from controller.safety.drive import Drive, Hiccup, halt
 from controller.safety.fence import Fence
 from controller.safety.frames import Frame
 from firmware_bridge.board import NO_LIMITS, Limits, Sign
-from sim.rigs.description import centring_doubt_m
 from sim.support.errors import SafetyStop
 
 CREEP_M_S = 0.12
@@ -143,7 +142,7 @@ def first_nudge(drive: Drive, track_length_m: float) -> Nudge:
     if not (profile := drive.profile).stock_rig:
         nudged = nudge(drive, most_counts_per_m=profile.counts_per_m or _FINEST_COUNTS_PER_M)
         nudged = with_swing_timed(drive, nudged)
-        by_eye = centring_doubt_m(drive.plant, profile.motor, profile.has_switches, track_length_m)
+        by_eye = drive.centring_doubt_m(track_length_m)
         no_ruler = by_eye and profile.turn_is_guessed and not profile.counts_per_m
         return with_turn_found(drive, nudged) if no_ruler and nudged.pole.is_sure else nudged
     # Another track has the stock encoder, or the stock number of counts. Guess between the two.
@@ -172,9 +171,7 @@ def home(
         usual = nudged.pole.hanging_count > profile.adc_counts / 4 or not profile.has_gap
         trust = _TRUSTED_SCALE if usual and not profile.turn_is_guessed else trust
     monitor.counts_per_m = counts_per_m or ruler
-    if doubt_m := centring_doubt_m(
-        drive.plant, profile.motor, profile.has_switches, track_length_m
-    ):
+    if doubt_m := drive.centring_doubt_m(track_length_m):
         return _from_the_centre(drive, nudged, track_length_m, counts_per_m, doubt_m)
     seen = [drive.last.position_count] * 2
 

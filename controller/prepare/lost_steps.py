@@ -8,6 +8,7 @@ from controller.prepare.responses import unexplained_move_m
 from controller.safety.drive import Drive, halt
 from controller.safety.frames import Frame
 from firmware_bridge.board import NO_LIMITS
+from sim.rigs.plants import TRAITS
 from sim.support.errors import SafetyStop
 
 ADVICE = "Lower the duty limit (`--max-duty` of `record` and `fit`), or raise the motor's current."
@@ -27,7 +28,7 @@ def pole_shows_lost_steps(drive: Drive, track: Track, frames: Sequence[Frame]) -
 def home_again(drive: Drive, track: Track) -> Track:
     """Creep to one end, and measure the known track from there. Without a switch, the cart leans on
     its stop while the steps run out."""
-    if drive.plant == "rotary" and not drive.profile.has_switches:
+    if not (TRAITS[drive.plant].has_stops or drive.profile.has_switches):
         raise SafetyStop(
             "the stepper has lost steps, and an arm without switches cannot find its centre "
             f"without winding up its cable. Turn it to the centre, and start again. {ADVICE}"

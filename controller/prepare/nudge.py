@@ -96,7 +96,7 @@ def nudge(
         sign = sign if sign * away_counts < -_FAR_M * counts_per_m else -sign
         before = frames[-drive.ticks(_PAUSE_S) :]
         push = hold(drive, sign * duties.get(sign, duty), _PUSH_S, _FAR_M * counts_per_m)
-        if drive.drives_arm and not drive.servo:
+        if drive.coasts and not drive.servo:
             push += _turn_back(drive, push, -sign * duties.get(sign, duty))
         pause = hold(drive, 0.0, _PAUSE_S)
         frames += push + pause
@@ -144,12 +144,12 @@ def nudge(
             angles = np.array([frame.angle_count for frame in frames]) - pole.hanging_count
             pull = np.sin(2 * angles * math.tau / counts_per_turn)
             cart = cart_response(drive.board, frames, direction, pull)
-            if drive.drives_arm and not drive.servo:
+            if drive.coasts and not drive.servo:
                 drive.servo = _servo_for_arm(drive, cart, direction)
             if drive.servo:  # what later moves will feel
                 strength = Estimate(abs(RATE_PER_S * drive.servo.top_counts_s), 0.0)
                 cart = CartResponse(strength, Estimate(RATE_PER_S, 0.0), Estimate(0.0, 0.0))
-            if drive.drives_arm:
+            if drive.coasts:
                 creep = _CREEP_M_S * counts_per_m * RATE_PER_S / strength.value
                 duties = {way: min(own + creep, drive.max_duty) for way, own in duties.items()}
             return Nudge(frames, direction, duties, counts_per_m, pole, cart)

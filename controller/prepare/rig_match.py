@@ -128,7 +128,7 @@ def _compare_motor(nudged: Nudge, rig: Rig, like: Lookalike | None) -> None:
 
 def _compare_servo(drive: Drive, rig: Rig) -> None:
     """A stepper's board has stated its strength. An arm's is measured, and its damping is ours."""
-    if not (drive.servo and drive.drives_arm):
+    if not (drive.servo and drive.coasts):
         return
     own = rig.motor.force_n / rig.cart.moving_mass_kg * rig.sensors.position_counts_per_m
     if not 1 / _ARM_DRIVE < (ratio := abs(drive.servo.gain_counts_s2) / own) < _MOST_DRIVE:
@@ -171,7 +171,7 @@ def check_track(track: Track, rig: Rig) -> str | None:
     if abs(error) > _TRACK_REFUSAL:
         raise SafetyStop(f"{found}. Clear the track, or {_REFIT}.")
     # A coarse encoder can hide from the nudge what steady creeping shows.
-    if not rig.arm and rig.top_speed_m_s(track.creep_duty / _LEAST_CREEP_DUTY) < CREEP_M_S:
+    if rig.traits.geared and rig.top_speed_m_s(track.creep_duty / _LEAST_CREEP_DUTY) < CREEP_M_S:
         raise SafetyStop(
             f"the cart creeps at only {track.creep_duty:.0%} duty, so its motor is far stronger or "
             f"brakes far worse than in the policy's rig. Check the motor's driver, or {_REFIT}."

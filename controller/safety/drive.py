@@ -14,7 +14,7 @@ from controller.safety.stalls import LONG_STALL_S, SHORT_STALL_S, StallRecord
 from firmware_bridge.board import NO_LIMITS, STOPPED, Board, Limits, Sign
 from firmware_bridge.link_checks import slow_link
 from firmware_bridge.transport.interrupts import Interrupts, Terminated
-from sim.rigs.description import PlantKind
+from sim.rigs.plants import TRAITS, PlantKind
 from sim.support.errors import SafetyStop
 
 MAX_DUTY = 0.95
@@ -81,9 +81,12 @@ class Drive:
             self.limit(NO_LIMITS)
 
     @property
-    def drives_arm(self) -> bool:
-        """Whether a DC motor turns an arm, which the brake alone would hardly slow."""
-        return self.plant == "rotary" and self.profile.motor == "dc"
+    def coasts(self) -> bool:
+        return TRAITS[self.plant].coasts(self.profile.motor)
+
+    def centring_doubt_m(self, length_m: float) -> float:
+        profile = self.profile
+        return TRAITS[self.plant].centring_doubt_m(profile.motor, profile.has_switches, length_m)
 
     def limit(self, limits: Limits) -> None:
         """Have the board brake for these by itself. It must not stop us from holding an arm back,
@@ -132,7 +135,7 @@ class Drive:
     def brake(self) -> int:
         """Answer the last frame with the brake, or push back if an arm or a heavy pole needs it."""
         if self.servo:
-            if self.drives_arm and (duty := self.servo.hold(self.last, self.monitor.counts_per_m)):
+            if self.coasts and (duty := self.servo.hold(self.last, self.monitor.counts_per_m)):
                 return self.send(duty)
         elif self.fence and (share := self.fence.push(self.last)):
             return self.send(share * self.max_duty)
@@ -157,7 +160,7 @@ class Drive:
         """Stop the motor for good, and say whether the board confirmed it."""
         stopped = False
         try:
-            if self.fence and (self.drives_arm if self.servo else self.fence.dragged):
+            if self.fence and (self.coasts if self.servo else self.fence.dragged):
                 with contextlib.suppress(SafetyStop, OSError):
                     self._calm(self.fence)
         finally:
@@ -208,7 +211,7 @@ class Drive:
                     self.steps_are_lost = True
                 else:
                     fence.require_at_an_end(frame)
-        self.monitor.check(frame, command, self.drives_arm or bool(fence and fence.dragged))
+        self.monitor.check(frame, command, self.coasts or bool(fence and fence.dragged))
         return command
 
     def _beat(self) -> float:

@@ -26,7 +26,8 @@ from controller.trial_log.tables import (
     SCHEMA,
     Tick,
 )
-from sim.rigs.description import Rig, parse_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import parse_rig
 from sim.sensing.sensors import Calibration
 from sim.support.errors import InputError, require_known_format
 from sim.support.files import prepare_output

@@ -15,7 +15,9 @@ from firmware_bridge.transport.port import is_virtual
 from firmware_bridge.virtual import VirtualRig
 from firmware_bridge.virtual.faults import FAULT_HELP
 from sim.engines import Engine
-from sim.rigs.description import PlantKind, Rig, rig_of_kind
+from sim.rigs.description import Rig
+from sim.rigs.file import rig_of_kind
+from sim.rigs.plants import PlantKind
 from sim.support.cli import say
 from sim.support.errors import InputError
 from sim.support.user_code import load_named, names_code

@@ -138,7 +138,7 @@ class ReadyRig:
         drive = self._drive
         lost = drive.steps_are_lost or pole_shows_lost_steps(drive, self.track, drive.history)
         self._slips_in_a_row = self._slips_in_a_row + 1 if lost else 0
-        if lost and not (self._rig.arm and self._rig.arm.turns == "freely"):
+        if lost and self._rig.has_limits:
             self._report(message := f"The stepper has lost steps, so it is homed again. {ADVICE}")
             self._sender.add("add_event", "lost steps", message)
             self.announce("homing")

@@ -12,7 +12,8 @@ from firmware_bridge.boards.native import driver, handshake, profiles, twin
 from firmware_bridge.boards.native.profiles import NATIVE
 from firmware_bridge.transport.link import Clock
 from firmware_bridge.transport.port import SerialPort
-from sim.rigs.description import AngleKind, BoardName, Rig
+from sim.rigs.description import BoardName, Rig
+from sim.rigs.sections import AngleKind
 from sim.support.errors import InputError
 
 ProtocolName = Literal["ini", "native"]
@@ -48,9 +49,9 @@ def logged_profile(name: str, angle_kind: AngleKind, angle_counts: int) -> Board
 
 def speaking(rig: Rig, protocol: ProtocolName | None) -> Rig:
     """`rig` with a board of that protocol, or for None its own. Steppers and arms need ours."""
-    if protocol is None and not rig.is_dc_cart:
+    if protocol is None and not rig.holds_back:
         protocol = "native"
-    if protocol is None or (protocol == protocol_of(rig.board) and rig.is_dc_cart):
+    if protocol is None or (protocol == protocol_of(rig.board) and rig.holds_back):
         return rig
     if protocol == "native":
         return rig.with_values({"board": NATIVE.name})

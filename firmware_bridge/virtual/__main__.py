@@ -12,7 +12,8 @@ from firmware_bridge.virtual.faults import FAULT_HELP, Fault
 from firmware_bridge.virtual.rigs import check_seed, choose_engine
 from firmware_bridge.virtual.terminal import Terminal
 from sim.engines import Engine
-from sim.rigs.description import PlantKind, rig_of_kind
+from sim.rigs.file import rig_of_kind
+from sim.rigs.plants import PlantKind
 from sim.support.cli import print_result, run_command, say
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.rigs.description import MAX_DELAY_S, Rig
+from sim.rigs.description import Rig
+from sim.rigs.sections import MAX_DELAY_S
 
 EXTRA_DELAY_S = 0.024
 
@@ -27,7 +28,7 @@ _OTHER_OFFSET_RAD, _OTHER_SCALE = math.radians(0.4), 0.002
 
 def quickness(rig: Rig) -> float:
     """How much faster than usual its pole is. What was tuned on DC carts is scaled by this."""
-    return 1.0 if rig.is_dc_cart else max(_USUAL_PERIOD_S / rig.small_swing_period_s, 1.0)
+    return 1.0 if rig.holds_back else max(_USUAL_PERIOD_S / rig.small_swing_period_s, 1.0)
 
 
 class Shift(NamedTuple):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sim.cartpole.dynamics import advance_batch
-from sim.rigs.description import MAX_DELAY_S, Rig
+from sim.rigs.description import Rig
+from sim.rigs.sections import MAX_DELAY_S
 from sim.sensing.observation import (
     MAX_HISTORY,
     STATE_INPUTS,

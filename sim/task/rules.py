@@ -48,7 +48,7 @@ class SwingUpRules:
         self._episode_ticks = limits.astype(int) if shaping else np.array([rig.trial_ticks])
         self._shaping = shaping
         self._stepper_m_s2, self._max_duty = rig.motor.acceleration_m_s2, rig.motor.max_duty
-        self._staying_pay = 0.0 if rig.is_dc_cart else _STAYING_PAY
+        self._staying_pay = 0.0 if rig.holds_back else _STAYING_PAY
         self._half_track_m = rig.cart.track_length_m / 2
         self._swing_rad_s = math.tau / rig.small_swing_period_s
 

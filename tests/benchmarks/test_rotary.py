@@ -4,21 +4,15 @@
 random rigs.
 """
 
-import json
-import sys
-import tempfile
-from pathlib import Path
-
 import pytest
+from bringing_up import bring_up_all, seeds_asked_for
 from plant_kinds import random_rotary_rig
 
 from calibration.api import fit_rig
-from calibration.readers.layout import Given, Layout
+from calibration.readers.layout import Layout
 from controller.trials.campaign import Campaign
 from firmware_bridge.virtual import VirtualRig
-from sim import SwingupError, default_rig
-from swingup.bring_up import BringUp
-from swingup.learner import Learner
+from sim import default_rig
 from training.api import train_policy
 
 TRIALS = 30
@@ -47,37 +41,15 @@ def test_trained_policies(benchmark, request, tmp_path, name, seed):
     assert (len(times_s), contacts) == (TRIALS, [])
 
 
-def bring_up(seed, learner):
-    """`swingup auto --kind rotary`, told only the arc that the arm's tip may sweep."""
-    rig = random_rotary_rig(seed)
-    row = {"seed": seed, "motor": rig.motor.kind, "sensor": rig.sensors.angle_kind}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        VirtualRig(rig, "mujoco", seed=seed, lock_step=True) as virtual,
-    ):
-        try:
-            job = BringUp(Path(folder), Given(None, rig.cart.track_length_m, None), kind="rotary")
-            values, _ = job.run(virtual, learner)
-            row |= {"successes": values["successes"], "policy": Path(values["policy"]).name}
-        except SwingupError as error:
-            row |= {"successes": 0, "error": str(error)}
-        virtual.clock.sleep(5.0)
-        row["contacts"] = len(virtual.truth().stop_contacts)
-    print(json.dumps(row), flush=True)
-    return row
-
-
-def bring_up_all(seeds):
-    with Learner(warm_up=False) as learner:
-        return [bring_up(seed, learner) for seed in seeds]
+def faultless(seed):
+    return random_rotary_rig(seed), ()
 
 
 def test_ten_random_rigs(benchmark):
-    rows = benchmark.pedantic(bring_up_all, [range(10)], rounds=1)
+    rows = benchmark.pedantic(bring_up_all, [faultless, range(10)], rounds=1)
     assert not any(row["contacts"] for row in rows)
     assert sum(row["successes"] >= 9 for row in rows) >= 9
 
 
 if __name__ == "__main__":
-    first, count = [*map(int, sys.argv[1:]), 1][:2]
-    bring_up_all(range(first, first + count))
+    bring_up_all(faultless, seeds_asked_for())

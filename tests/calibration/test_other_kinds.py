@@ -10,7 +10,7 @@ from calibration.readers.layout import Layout
 from calibration.recording.capture import record_rig
 from firmware_bridge.virtual import VirtualRig
 from sim import default_rig
-from sim.rigs.description import parse_rig
+from sim.rigs.file import parse_rig
 
 ARM = default_rig("rotary")
 

@@ -9,7 +9,8 @@ from firmware_bridge.boards.catalogue import speaking
 from firmware_bridge.boards.native.flashing.wiring import SUMMED_COUNTS, Wiring
 from firmware_bridge.boards.native.protocol import FULL_SCALE
 from sim.cartpole.motor import InverseMotor
-from sim.rigs.description import MAX_DELAY_S, Rig
+from sim.rigs.description import Rig
+from sim.rigs.sections import MAX_DELAY_S
 from sim.support.cli import say
 from sim.support.errors import InputError
 from training.export.c_source import NAME, c_files, literal
@@ -112,7 +113,7 @@ def _rig_for(policy: Policy, wiring: Wiring) -> Rig:
             f"{policy.name} was trained for --max-speed {trained[0]} --max-acceleration "
             f"{trained[1]}, and this firmware would have other limits. Give it those."
         )
-    if rig.arm and rig.motor.kind == "dc" and rig.arm.turns != "freely":
+    if rig.traits.coasts(rig.motor.kind) and rig.has_limits:
         raise InputError(
             f"{policy.name} is for an arm on a DC motor, which must be driven against its motion "
             "to stop short of its limits. The firmware alone can only short the motor."

@@ -12,7 +12,8 @@ import torch
 from onnx import TensorProto, helper
 
 from controller.policies.onnx_file import INPUT, RIG_TASK, Policy, PolicyInfo, read_model
-from sim.rigs.description import Rig, parse_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import parse_rig
 from sim.sensing.observation import MAX_HISTORY, STATE_INPUTS, input_names
 from sim.support.errors import InputError
 from sim.support.files import prepare_output, replacing

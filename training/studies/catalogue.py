@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from sim.benchmarks import CLASS_NAMES
-from sim.rigs.description import default_rig, load_rig
+from sim.rigs.file import default_rig, load_rig
 from sim.support import kinds
 from sim.support.cli import say
 from sim.support.errors import InputError, require_extra

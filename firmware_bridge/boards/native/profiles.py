@@ -6,7 +6,9 @@ from dataclasses import replace
 from firmware_bridge.board import Advice, BoardProfile
 from firmware_bridge.boards.native import protocol
 from firmware_bridge.boards.native.protocol import AngleSensor, Feature, Info, Motor
-from sim.rigs.description import USUAL_RANGE_COUNTS, AngleKind, PlantKind, Rig
+from sim.rigs.description import Rig
+from sim.rigs.plants import PlantKind
+from sim.rigs.sections import USUAL_RANGE_COUNTS, AngleKind
 
 _POTENTIOMETER_TURN = 1.03  # of the converter's range, as most lose 0° to 20° in their gap
 _GUESSED_TURN_COUNTS = 1600

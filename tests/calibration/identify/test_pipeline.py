@@ -9,7 +9,7 @@ from random_rigs import as_ini_log, assert_recovers, random_rig, saved, shaking,
 
 from calibration import Layout, check_rig, fit_rig
 from sim import InputError
-from sim.rigs.description import parse_rig
+from sim.rigs.file import parse_rig
 from training.ppo.settings import make_plan
 
 RIG = random_rig(501, pole_length_m=0.4)

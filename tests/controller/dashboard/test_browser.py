@@ -19,7 +19,7 @@ from controller.dashboard.server import open_server, page_url
 from controller.trial_log.tables import DIED
 from controller.trials.campaign import Campaign
 from firmware_bridge.virtual import VirtualRig
-from sim import InputError
+from sim import InputError, default_rig
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -324,6 +324,18 @@ def test_the_measured_track_is_drawn_and_exported(site, maker):
     site.show("trials?source=virtual").click("#downloads summary")
     name, (trial,) = download(page, page.get_by_text("Trials (CSV)", exact=True))
     assert (name, trial["note"]) == ("my_trials-trials-source-virtual-1-to-1.csv", "'007")
+
+
+def test_an_arm_is_drawn_turned_by_its_way_over_its_radius(site, maker):
+    maker.rig = default_rig("rotary")
+    maker.rig_toml, maker.sha256 = maker.rig.to_toml(), "arm"
+    quarter_turn_m = math.pi / 2 * maker.rig.arm.radius_m
+    maker.campaign()
+    maker.trial([simulated_ticks()[0]._replace(position_m=quarter_turn_m, angle_rad=0.0)])
+    rod = site.show("trial/1").locator("#trial .pole")
+    expect(rod).to_have_class("pole up")
+    ends_mm = [float(rod.get_attribute(name)) for name in ("x1", "y1", "x2", "y2")]
+    assert ends_mm == pytest.approx([85, 0, 85, -129], abs=0.2)
 
 
 # Finding things

@@ -7,7 +7,7 @@ from plant_kinds import ENGINES, FRICTIONLESS, rollout, stepper
 
 from sim.cartpole.braking import BrakingEnvelope
 from sim.engines import make_plant
-from sim.rigs.description import default_rig, parse_rig
+from sim.rigs.file import default_rig, parse_rig
 from sim.support.errors import InputError
 
 ARM = default_rig("rotary")

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from sim import InputError, load_rig, save_rig
-from sim.rigs.description import MAX_FILE_BYTES, parse_rig
+from sim.rigs.file import MAX_FILE_BYTES, parse_rig
 from sim.support.files import replacing
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sim import InputError, load_rig, save_rig
-from sim.rigs.description import parse_rig
+from sim.rigs.file import parse_rig
 
 V1_NOTE = (
     "Without --pole-mass, masses and forces are only known up to scale: the commanded force is "

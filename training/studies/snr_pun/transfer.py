@@ -13,7 +13,8 @@ from matplotlib.figure import Figure
 from controller.policies.classical import ClassicalPolicy
 from controller.policies.onnx_file import Policy
 from controller.trials.campaign import run_virtual_trials
-from sim.rigs.description import Rig, parse_rig
+from sim.rigs.description import Rig
+from sim.rigs.file import parse_rig
 from sim.rigs.variation import SHIFTED_BOX, draw_shift
 from training.evaluation.pictures import save_figure
 from training.ppo.plan_runner import train

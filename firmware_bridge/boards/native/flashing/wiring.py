@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from firmware_bridge.boards.native.flashing.targets import Avr, Target, find_target
 from firmware_bridge.boards.native.protocol import AngleSensor, Feature, Motor
-from sim.rigs.description import MotorKind, PlantKind
+from sim.cartpole.traits import MotorKind
+from sim.rigs.plants import PlantKind
 from sim.support.errors import InputError
 
 USUAL_SPEED, HIGHEST_SPEED = 20_000, 25_000

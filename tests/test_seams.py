@@ -1,4 +1,4 @@
-"""One folder knows INI's board, and one knows the operating system."""
+"""One folder knows INI's board, one the operating system, and few the kind of plant."""
 
 import re
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 INI = "firmware_bridge/boards/ini/", "calibration/readers/ini.py"
 SEAMS = {
     "INI's numbers": (r"\b(7200|4164|4695|2400|230400|0x[AC][A-F0-9])\b", INI),
@@ -20,6 +20,11 @@ SEAMS = {
     ),
     "INI's builds": (r"""(==|!=|\bin) \(?["'](stm32|zynq)|\b(STM32|ZYNQ)\b(?![' ]\w)""", INI),
     "INI's folder": (r"boards\.ini", (*INI, "firmware_bridge/boards/catalogue.py")),
+    # The fit gives an arm terms of its own, and a board or a reader only passes the name on.
+    "the kind of plant": (
+        r"""(==|!=|\bin) \(?["'](rotary|cartpole)""",
+        ("sim/rigs/", "calibration/identify/", "calibration/readers/log.py"),
+    ),
     "the system": (
         r"import (fcntl|mmap|pty|select|serial|termios|tty)\b|from serial\b|os\.sched_set",
         ("firmware_bridge/transport/",),

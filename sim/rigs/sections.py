@@ -1,0 +1,165 @@
+"""The sections of `rig.toml`, with the limits of each value."""
+
+import math
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from sim.cartpole.traits import MotorKind
+
+MAX_DELAY_S = 0.1
+USUAL_MAX_DUTY = 0.65
+USUAL_RANGE_COUNTS = 2**12
+
+AngleKind = Literal["analog", "quadrature", "as5600"]
+LogKind = Literal["swingup", "ini", "plain"]
+
+_MOTOR_KEYS = {  # those that each kind needs, and those that mean nothing to it
+    "dc": (("force_n",), ("acceleration_m_s2", "top_speed_m_s")),
+    "stepper": (("acceleration_m_s2", "top_speed_m_s"), ("damping_n_s_m", "dead_band")),
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):  # pydantic would take true for 1
+            raise ValueError("must be a number, not true or false")
+        return value
+
+
+def added(default: Any, **limits: Any) -> Any:
+    """A field that the first rig files lacked. It is left out of every dump while at its default,
+    because stored logs and study runs know a rig by a hash of its text."""
+    return Field(default=default, exclude_if=lambda value: value == default, **limits)
+
+
+class Cart(Section):
+    """The moving mass leaves out the pole, and includes the inertia of motor, gears and belt."""
+
+    moving_mass_kg: float = Field(ge=1e-3, le=1000)
+    track_length_m: float = Field(ge=0.1, le=20)
+    viscous_friction_n_s_m: float = Field(default=0.0, ge=0)
+    dry_friction_forward_n: float = Field(default=0.0, ge=0)
+    dry_friction_backward_n: float = Field(default=0.0, ge=0)
+
+
+class Arm(Section):
+    """What a rotary rig has beyond a cart-pole. Its `Cart` is the arm, as seen at the tip."""
+
+    radius_m: float = Field(ge=0.01, le=5)
+    cable_n_m_rad: float = Field(default=0.0, ge=0)
+    turns: Literal["within limits", "freely"] = "within limits"
+
+
+class Pole(Section):
+    """The centre of mass is half way along. Inertia is about it, and a uniform rod's if absent."""
+
+    mass_kg: float = Field(ge=1e-4, le=100)
+    length_m: float = Field(ge=0.02, le=5)
+    inertia_kg_m2: float | None = Field(default=None, gt=0)
+    viscous_friction_n_m_s: float = Field(default=0.0, ge=0)
+    dry_friction_n_m: float = Field(default=0.0, ge=0)
+
+    @property
+    def central_inertia_kg_m2(self) -> float:
+        return self.inertia_kg_m2 or self.mass_kg * self.length_m**2 / 12
+
+
+class Motor(Section):
+    """A DC motor's force is at full duty and standstill. Its damping is electrical, and absent
+    while coasting. A stepper's duty is a share of its acceleration, and under more than its force
+    it loses steps."""
+
+    kind: MotorKind = added("dc")
+    acceleration_m_s2: float = added(0.0, ge=0, le=1000)
+    top_speed_m_s: float = added(0.0, ge=0, le=100)
+    force_n: float = added(math.inf, gt=0, le=1e5)
+    damping_n_s_m: float = Field(default=0.0, ge=0)
+    dead_band: float = Field(default=0.0, ge=0, le=0.5)
+    delay_s: float = Field(default=0.0, ge=0, le=MAX_DELAY_S)
+    max_duty: float = Field(default=USUAL_MAX_DUTY, gt=0, le=0.95)
+
+    @model_validator(mode="after")
+    def _suits_its_kind(self) -> Self:
+        needed, foreign = _MOTOR_KEYS[self.kind]
+        for key in needed:
+            if getattr(self, key) in (0.0, math.inf):
+                raise PydanticCustomError("missing", "", {"key": key})
+        for key in foreign:
+            if getattr(self, key):
+                why = f'means nothing to a motor of kind = "{self.kind}"'
+                raise PydanticCustomError("foreign", why, {"key": key})
+        return self
+
+
+class SensorSettings(Section):
+    """A direction is +1 where counts grow with the angle, or with +x.
+
+    What an analog sensor's turn has beyond the converter's `angle_range_counts` is a gap. A board
+    that extrapolates near count 0 wraps those angles at its own `extrapolation_turn_counts`, else
+    0. End switches, if any, close `end_switch_m` before the stops.
+    """
+
+    angle_kind: AngleKind = added("analog")
+    angle_counts_per_turn: float = Field(ge=200, le=150_000)
+    angle_range_counts: int = added(USUAL_RANGE_COUNTS, ge=256, le=10**6)
+    extrapolation_turn_counts: int | None = added(None, ge=0, le=10**6)
+    hanging_count: float = Field(ge=0)
+    angle_direction: Literal[1, -1] = 1
+    angle_noise_rad: float = Field(default=0.0, ge=0, le=0.1)
+    position_counts_per_m: float = Field(ge=100, le=1e6)
+    position_direction: Literal[1, -1] = 1
+    position_noise_m: float = Field(default=0.0, ge=0, le=0.01)
+    end_switch_m: float | None = added(None, ge=0, le=0.05)
+
+    @model_validator(mode="after")
+    def _hangs_within_a_turn(self) -> Self:
+        if self.hanging_count >= self.angle_counts_per_turn:
+            raise ValueError("hanging_count must be less than angle_counts_per_turn")
+        return self
+
+
+class FittedLogs(Section):
+    """How the logs behind a fit read, so that a check can read more of their kind alike.
+
+    Plain logs are in physical units, and these values take the place of `sensors` for them.
+    Nothing here is simulated. The parts that it `lacks` were only assumed, so training refuses it.
+    """
+
+    kind: LogKind
+    angle_lag_s: float = Field(default=0.0, ge=-0.1, le=0.1)
+    hanging_rad: float | None = None
+    angle_scale: float | None = Field(default=None, gt=0)
+    position_scale: float | None = Field(default=None, gt=0)
+    full_command: float | None = Field(default=None, gt=0)
+    lacks: tuple[Literal["pole", "motor"], ...] = added(())
+
+
+class Uncertainty(Section):
+    """A fit's joint uncertainty: a Gaussian about the rig's values, over `section.key` names."""
+
+    parameters: tuple[str, ...]
+    standard_errors: tuple[float, ...]
+    correlation: tuple[tuple[float, ...], ...]
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        sizes = {len(self.standard_errors), len(self.correlation), *map(len, self.correlation)}
+        if sizes != {len(self.parameters)}:
+            raise ValueError("needs one standard error and one correlation row per parameter")
+        if any(error < 0 for error in self.standard_errors):
+            raise ValueError("a standard error cannot be negative")
+        if any(abs(value) > 1 for row in self.correlation for value in row):
+            raise ValueError("a correlation lies between -1 and 1")
+        return self
