@@ -13,7 +13,8 @@ from sim.rigs.variation import EXTRA_DELAY_S
 from sim.sensing.observation import history_for
 from sim.task.scoring import REST_ANGLE_RAD, REST_POSITION_M, tick_reward
 
-_START_SHARES = (0.2, 0.6, 0.2)  # at rest, rising and upright
+# At rest, rising and upright. A rig that runs on must practise the catch, and others the start.
+_START_SHARES, _RUNNING_ON_SHARES = (0.4, 0.45, 0.15), (0.2, 0.6, 0.2)
 _EPISODE_SWINGS = (3.5, 1.8, 1.0)  # time limits, in periods of a small swing
 _JITTER_COST = 0.3
 _EDGE_COST = 0.5
@@ -47,6 +48,7 @@ class SwingUpRules:
         limits = np.array(_EPISODE_SWINGS) * rig.small_swing_period_s / rig.tick_s
         self._episode_ticks = limits.astype(int) if shaping else np.array([rig.trial_ticks])
         self._shaping = shaping
+        self._shares = _START_SHARES if rig.holds_back else _RUNNING_ON_SHARES
         self._stepper_m_s2, self._max_duty = rig.motor.acceleration_m_s2, rig.motor.max_duty
         self._staying_pay = 0.0 if rig.holds_back else _STAYING_PAY
         self._half_track_m = rig.cart.track_length_m / 2
@@ -59,7 +61,7 @@ class SwingUpRules:
         about to be caught, or upright, since that is where there is most to learn.
         """
         x, velocity, angle, spin = states = rng.uniform(-1, 1, (4, count))
-        kind = rng.choice(3, count, p=_START_SHARES) if self._shaping else np.zeros(count, int)
+        kind = rng.choice(3, count, p=self._shares) if self._shaping else np.zeros(count, int)
         x *= np.where(kind == 0, REST_POSITION_M, 0.5 * self._half_track_m)
         velocity *= 0.0
         angle[:] = np.choose(

@@ -102,6 +102,15 @@ UNTIL_ROBUST = {
 }
 """For the robust preset, unless the steps are given."""
 
+# With no held actions or shaping, balancing is found only by loud noise and a long look ahead.
+_PAPER_DEFAULTS = {
+    "steps": 4_500_000,
+    "envs": 256,
+    "horizon": 64,
+    "discount": 0.995,
+    "gae_lambda": 0.95,
+    "min_action_noise": 0.5,
+}
 _GYMNASIUM_DEFAULTS = {
     "steps": 300_000,
     "envs": 16,
@@ -182,7 +191,9 @@ def make_plan(
         _require_measured(target)
         task = TaskSettings() if preset == "paper" else TaskSettings.robust(target, randomize)
         plan = {"rig": target, "task": task}
-        if preset == "robust" and "steps" not in settings:
+        if preset == "paper":
+            settings = _PAPER_DEFAULTS | settings
+        elif "steps" not in settings:
             settings = UNTIL_ROBUST | settings
     ppo = {name: settings.pop(name) for name in PPOSettings.model_fields if name in settings}
     plan |= {"method": {"name": method, **settings}, "ppo": ppo, "seed": seed}
