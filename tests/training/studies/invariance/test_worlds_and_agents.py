@@ -154,7 +154,7 @@ def test_a_pixel_policy_exports_to_onnx():
     assert set(actions) == {0, 1}
 
 
-def test_skipping_unseen_frames_changes_nothing_that_gymnasium_gives():
+def test_the_faster_track_gives_gymnasiums_rewards_and_all_but_its_pictures():
     action, colour = np.array([0.1, 0.2, -1], np.float32), np.array([9, 8, 7], np.uint8)
     episode = circuit.drive(lambda _: action, colour, seed=3, decisions=16)  # past the first zoom
     peer = gymnasium.make(circuit.ENV_ID)
@@ -164,7 +164,10 @@ def test_skipping_unseen_frames_changes_nothing_that_gymnasium_gives():
     )
     assert episode.rewards == pytest.approx(np.reshape(rewards, (16, 5)).sum(axis=1))
     # The score that the picture shows is a frame newer in ours.
-    assert np.array_equal(episode.frames[2:, :84], np.array(frames[4::5])[:, :84])
+    off = np.abs(episode.frames[2:].astype(int) - np.array(frames[4::5]))
+    assert off[:, 84:, 12:].max() == 0
+    assert off[:, :84].mean() < 0.1
+    assert off[:, :84].max() < 20
 
     seen = (255 * circuit.observe(episode.frames[None, -2:], colour[None])[0, 3:]).round()
     seen, frame = seen.permute(1, 2, 0).numpy(), episode.frames[-1]

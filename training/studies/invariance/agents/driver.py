@@ -23,6 +23,7 @@ from training.studies.invariance.agents.relu_networks import (
     pixel_network,
 )
 from training.studies.invariance.worlds import circuit
+from training.studies.invariance.worlds.race_track import PIXELS
 
 _DESIGN = Convolutions(ATARI_LAYERS, 512)
 _SIGMA, _LEARNING_RATE, _CLIP = 0.2, 1e-4, 0.2
@@ -54,7 +55,7 @@ class _Played(NamedTuple):
 
 
 def racing_network() -> Network:
-    return pixel_network(circuit.FRAMES, circuit.PIXELS, _DESIGN, _VALUE + 1)
+    return pixel_network(circuit.FRAMES, PIXELS, _DESIGN, _VALUE + 1)
 
 
 def export_driver(network: Network, method: str, seed: int) -> bytes:

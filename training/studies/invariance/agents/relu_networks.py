@@ -24,6 +24,19 @@ class Convolutions(NamedTuple):
 ATARI_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 
 
+class _FirstConvolution(nn.Conv2d):
+    """A processor's kernels want more channels than a picture has. So each stride's pixels of a row
+    are read as one pixel, which copies nothing and gives the same sums."""
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        stride = self.stride[0]
+        pictures, weight = (
+            each.permute(0, 2, 3, 1).unflatten(2, (-1, stride)).flatten(3).permute(0, 3, 1, 2)
+            for each in (pictures, self.weight)
+        )
+        return nn.functional.conv2d(pictures, weight, self.bias, (stride, 1))
+
+
 class Network(nn.Module):
     """`shape` is that of one observation, from which `centre` is subtracted."""
 
@@ -69,7 +82,8 @@ def pixel_network(frames: int, pixels: int, design: Convolutions, outputs: int) 
     body: list[nn.Module] = []
     channels, side = 3 * frames, pixels
     for wider, kernel, stride in design.layers:
-        body += [nn.Conv2d(channels, wider, kernel, stride), nn.ReLU()]
+        kind = nn.Conv2d if body else _FirstConvolution
+        body += [kind(channels, wider, kernel, stride), nn.ReLU(inplace=True)]
         channels, side = wider, (side - kernel) // stride + 1
     body += [nn.Flatten(), nn.Linear(channels * side**2, design.width), nn.ReLU()]
     for layer in body:
