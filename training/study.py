@@ -69,6 +69,8 @@ class Options:
     """car-racing: the rows of the paper's table."""
     json: bool = False
     """Print the result as one JSON object."""
+    widen: bool = False
+    """generalization and max-snr: widen the grid until a plain network scores under half on it."""
 
     @staticmethod
     def defaults() -> dict[str, str]:

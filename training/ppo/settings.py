@@ -107,6 +107,7 @@ _PAPER_DEFAULTS = {
     "steps": 4_500_000,
     "envs": 256,
     "horizon": 64,
+    "epochs": 2,
     "discount": 0.995,
     "gae_lambda": 0.95,
     "min_action_noise": 0.5,

@@ -29,7 +29,7 @@ _LIMITS = {
     "buffer": (1, 10**12),
 }
 _WORKER_BYTES = 400_000_000
-_BENCHMARK_FLAGS = ("task", "full", "points", "episodes", "candidates")
+_BENCHMARK_FLAGS = ("task", "full", "points", "episodes", "candidates", "widen")
 _MAP_FLAGS = ("full", "points", "episodes", "lambdas")
 _FLAGS_BY_STUDY = {
     "transfer": ("rig",),
@@ -101,7 +101,10 @@ def _run_on_benchmarks(study: Any, runner: "Runner", out: Path, flags: "Json") -
         )
     rows = []
     for task, size in tasks.items():
-        found = study.run(comparison := Comparison(runner, task, size), out)
+        comparison = Comparison(runner, task, size)
+        if flags["widen"]:
+            comparison.widen()
+        found = study.run(comparison, out)
         for kind, table in (("table", found), ("tuning", comparison.tuning)):
             if table:
                 save_table(table, out / f"{flags['name']}-{task}-{kind}.csv")

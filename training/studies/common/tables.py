@@ -14,7 +14,8 @@ from sim.support.files import replacing
 from sim.task.scoring import wilson_interval
 from training.studies.common.dask_jobs import Json
 
-Label, Result = TypeVar("Label"), TypeVar("Result")
+Label = TypeVar("Label")
+Result = TypeVar("Result")
 
 
 def save_table(table: pd.DataFrame | Sequence[Json], path: Path) -> None:

@@ -12,6 +12,8 @@ import pandas as pd
 import torch
 
 from sim.benchmarks import ENV_IDS, BenchmarkName, benchmark
+from sim.benchmarks.base import EPISODE_STEPS, Parameter
+from sim.support.cli import say
 from training.models.networks import Actor
 from training.ppo.fast.dense_network import frozen
 from training.ppo.plan_runner import train
@@ -19,12 +21,18 @@ from training.ppo.settings import Method, Plan, Sampling, make_plan
 from training.studies.common.dask_jobs import Json, Key, Runner
 from training.studies.common.tables import save_table, with_interval
 from training.studies.snr_pun.methods import ROWS, MethodLabel, candidates
-from training.studies.snr_pun.parameter_grid import grid_values, mean_scores, validation_values
+from training.studies.snr_pun.parameter_grid import (
+    grid_values,
+    mean_scores,
+    validation_values,
+    widened,
+)
 from training.studies.snr_pun.sizes import Size
 from training.tasks.benchmark_task import benchmark_spaces
 from training.tasks.interface import Decide
 
 _TUNING_SEED = 1_000_000  # far from the seeds 0, 1, 2, ... that are reported
+_MOST_WIDENINGS = 10
 _GRID_SEED, _VALIDATION_SEED, _NOMINAL_SEED = range(3)
 
 
@@ -75,10 +83,11 @@ def score_actor(job: Json) -> Json:
             return actor.decider(job["sampling"], seed)
         return lambda observations: kind.idle_actions(len(observations))
 
+    parameters = [Parameter(*each) for each in job.get("parameters", kind.PARAMETERS)]
     if "validation_settings" in job:
-        values = validation_values(kind, job["validation_settings"])
+        values = validation_values(parameters, job["validation_settings"])
         return {"cells": mean_scores(kind, decider, values, 1, _VALIDATION_SEED).tolist()}
-    values = grid_values(kind, job["points"])
+    values = grid_values(parameters, job["points"])
     cells = mean_scores(kind, decider, values, job["episodes"], _GRID_SEED)
     nominal_episodes = min(100, len(values) // 8)
     nominal = mean_scores(kind, decider, kind.nominal_values(1), nominal_episodes, _NOMINAL_SEED)
@@ -90,8 +99,22 @@ class Comparison:
 
     def __init__(self, runner: Runner, task: BenchmarkName, size: Size) -> None:
         self.task, self.size, self.kind = task, size, benchmark(task)
+        self.parameters: Sequence[Parameter] = self.kind.PARAMETERS
         self.tuning: list[Json] = []
         self._runner = runner
+
+    def widen(self) -> None:
+        """Widen the grid until a plain network, which no table uses, scores under half on it."""
+        name = "mlp", "to widen the grid"
+        for actor in self.train({name: ({"method": "mlp"}, _TUNING_SEED)}).values():
+            for _ in range(_MOST_WIDENINGS):
+                where = {"validation_settings": self.size.validation_settings}
+                found = self._score({name: (actor, "mean")}, where)
+                if not found or fmean(found[name]["cells"]) < EPISODE_STEPS / 2:
+                    break
+                self.parameters = widened(self.parameters, found[name]["cells"])
+        ranges = (f"{each.name} {each.low:.3g} to {each.high:.3g}" for each in self.parameters)
+        say(f"{self.task}: the grid is {', '.join(ranges)}.")
 
     def tune(self, methods: Sequence[MethodLabel]) -> dict[MethodLabel, dict[str, Any]]:
         """Each method's best candidate: one run each, on a seed and settings of tuning's own."""
@@ -122,7 +145,8 @@ class Comparison:
         """`runs` holds each one's settings and seed."""
         jobs = {}
         for key, (settings, seed) in runs.items():
-            plan = make_plan(ENV_IDS[self.task], seed=seed, **{"steps": self.size.steps} | settings)
+            sized: Json = {"steps": self.size.steps} | settings
+            plan = make_plan(ENV_IDS[self.task], seed=seed, **sized)
             jobs[key] = {"name": f"{self.task} {key}", "plan": plan.model_dump(mode="json")}
         return self._runner.run(trainer, jobs)
 
@@ -137,14 +161,16 @@ class Comparison:
 
     def save_scores(self, scores: Mapping[tuple[str, int], Scores], path: Path) -> None:
         """One row for each cell of the grid, and one column for each policy."""
-        names = [parameter.name for parameter in self.kind.PARAMETERS]
-        settings = dict(zip(names, grid_values(self.kind, self.size.points).T, strict=True))
+        names = [parameter.name for parameter in self.parameters]
+        settings = dict(zip(names, grid_values(self.parameters, self.size.points).T, strict=True))
         columns = {f"{label}, seed {seed}": got.cells for (label, seed), got in scores.items()}
         save_table(pd.DataFrame(settings | columns), path)
 
     def _score(
         self, entries: Mapping[Key, tuple[Json | None, Sampling]], where: Json
     ) -> dict[Key, Json]:
+        if self.parameters != self.kind.PARAMETERS:
+            where = where | {"parameters": [list(each) for each in self.parameters]}
         jobs = {
             key: {"name": f"{self.task} {key}", "task": self.task}
             | {"actor": actor, "sampling": sampling, **where}

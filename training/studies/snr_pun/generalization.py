@@ -79,8 +79,8 @@ def _draw_bars(comparison: Comparison, rows: list[Json], path: Path) -> None:
 
 def _draw_heatmaps(comparison: Comparison, runs: dict[str, list[Scores]], path: Path) -> None:
     """Each pair of parameters, with the third at the grid's nearest value to nominal."""
-    points, parameters = comparison.size.points, comparison.kind.PARAMETERS
-    values = grid_axes(comparison.kind, points)
+    points, parameters = comparison.size.points, comparison.parameters
+    values = grid_axes(parameters, points)
     cubes = {
         label: np.mean([run.cells for run in group], axis=0).reshape((points,) * 3)
         for label, group in runs.items()

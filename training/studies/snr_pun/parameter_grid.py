@@ -1,31 +1,44 @@
 """The settings that a benchmark policy is scored on, and the scoring itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
 
-from sim.benchmarks.base import Benchmark
+from sim.benchmarks.base import Benchmark, Parameter
 from training.ppo.plan_runner import two_threads
 from training.tasks.benchmark_task import play
 from training.tasks.interface import Decide
 
 _VALIDATION_SEED = 7
+_WIDER = 2**0.5
 
 
-def grid_axes(kind: type[Benchmark], points: int) -> list[np.ndarray]:
-    return [np.geomspace(each.low, each.high, points) for each in kind.PARAMETERS]
+def grid_axes(parameters: Sequence[Parameter], points: int) -> list[np.ndarray]:
+    return [np.geomspace(each.low, each.high, points) for each in parameters]
 
 
-def grid_values(kind: type[Benchmark], points: int) -> np.ndarray:
+def grid_values(parameters: Sequence[Parameter], points: int) -> np.ndarray:
     """All (points³, 3) settings. The last parameter changes fastest."""
-    return np.array(list(product(*grid_axes(kind, points))))
+    return np.array(list(product(*grid_axes(parameters, points))))
 
 
-def validation_values(kind: type[Benchmark], count: int) -> np.ndarray:
+def validation_values(parameters: Sequence[Parameter], count: int) -> np.ndarray:
     """Random settings over the grid's ranges, for tuning. None is a cell of any grid."""
-    low, high = np.log(grid_axes(kind, 2)).T
+    low, high = np.log(grid_axes(parameters, 2)).T
     return np.exp(np.random.default_rng(_VALIDATION_SEED).uniform(low, high, (count, 3)))
+
+
+def widened(parameters: Sequence[Parameter], scores: Sequence[float]) -> tuple[Parameter, ...]:
+    """Each range, √2 times as far out at the end where `scores` on its validation settings fall."""
+    logarithms = np.log(validation_values(parameters, len(scores)))
+    slopes = np.cov(logarithms.T, scores)[-1, :-1]
+    return tuple(
+        each._replace(low=each.low / _WIDER)
+        if slope > 0
+        else each._replace(high=each.high * _WIDER)
+        for each, slope in zip(parameters, slopes, strict=True)
+    )
 
 
 def mean_scores(

@@ -10,6 +10,7 @@ from training_plans import tiny_plan
 
 from sim import InputError
 from sim.benchmarks import ENV_IDS, benchmark
+from sim.benchmarks.base import Parameter
 from training import study
 from training.models.networks import Actor
 from training.ppo.fast.trainer import FastPPO
@@ -34,14 +35,34 @@ def small_rollouts(monkeypatch):
 
 
 def test_the_grid_is_logarithmic_and_tuning_stays_off_it():
-    kind = benchmark("cartpole")
-    grid = grid_values(kind, 3)
+    parameters = benchmark("cartpole").PARAMETERS
+    grid = grid_values(parameters, 3)
     assert grid[[0, 1, 13, 26]] == pytest.approx(
         np.array([[0.2, 0.5 / 3, 10 / 3], [0.2, 0.5 / 3, 10], [0.6, 0.5, 10], [1.8, 1.5, 30]])
     )
-    held_out = validation_values(kind, 512)
+    held_out = validation_values(parameters, 512)
     assert ((held_out > grid[0]) & (held_out < grid[-1])).all()
-    assert not np.isin(held_out, grid_values(kind, 20)).any()
+    assert not np.isin(held_out, grid_values(parameters, 20)).any()
+
+
+def test_a_grid_widens_toward_the_hard_ends_until_the_plain_network_scores_under_half():
+    class Scripted:
+        """A policy that fails once length × mass / torque is over 6."""
+
+        def run(self, function, jobs):
+            ((key, job),) = jobs.items()
+            if "plan" in job:
+                assert job["plan"]["method"]["name"] == "mlp"
+                return {key: {}}
+            ranges = job.get("parameters", benchmark("acrobot").PARAMETERS)
+            length, mass, torque = validation_values([Parameter(*r) for r in ranges], 512).T
+            return {key: {"cells": 1000.0 * (length * mass / torque < 6)}}
+
+    comparison = Comparison(Scripted(), "acrobot", sizes.standard_size("acrobot"))
+    comparison.widen()
+    # Each widening moves the middle of that ratio by 2^¾, so the fourth is the first to pass 6.
+    ranges = np.array([(each.low, each.high) for each in comparison.parameters])
+    assert ranges == pytest.approx(np.array([(1 / 3, 12), (1 / 3, 12), (1 / 12, 3)]))
 
 
 def test_scores_return_to_their_own_cells_across_batches(monkeypatch, short_episodes):

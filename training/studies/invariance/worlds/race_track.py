@@ -24,6 +24,7 @@ _SCORE_AT, _SCORE_SIZE = (60, WINDOW_H - 50), 42
 
 
 class Track(car_racing.CarRacing):
+    surf: Any
     _unseen = False
 
     def __init__(self) -> None:
