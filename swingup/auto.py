@@ -29,7 +29,8 @@ class Options(RigOptions):
     rig: Path | None = None
     """The rig to simulate without --port. The fit never sees it. Default: the shipped rig."""
     track_length: Annotated[float | None, tyro.conf.arg(metavar="M")] = None
-    """The cart's travel from stop to stop, or the arc that an arm's tip may sweep."""
+    """The cart's travel between its stops or end switches, or the arc that an arm's tip may
+    sweep."""
     pole_mass: Annotated[float | None, tyro.conf.arg(metavar="KG")] = None
     """The weighed pole. It only puts the rig's masses and forces in true units."""
     kind: PlantKind | None = None

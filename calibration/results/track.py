@@ -25,9 +25,10 @@ def track_length_m(
     if main.track_length_m and main.homed_by == "eye":
         return given_m or main.track_length_m, []
     logged_m = main.track_length_m and main.track_length_m * main.position_per_m / per_m
+    ends = "switch to switch" if main.homed_by == "switches" else "stop to stop"
     if logged_m and main.track_length_m and main.states_track:
         track_m = given_m or logged_m
-        return track_m, _against_stated(main.track_length_m, logged_m, track_m, metre)
+        return track_m, _against_stated(main.track_length_m, logged_m, track_m, metre, ends)
     travel_m, between_stops = _travel_m(solution, per_m)
     if given_m:
         too_long = between_stops and given_m > _FITS_WITHIN * travel_m
@@ -44,7 +45,7 @@ def track_length_m(
         if abs(logged_m / main.track_length_m - 1) < _CONFLICT:
             return fits_m or logged_m, []
         if main.trial:
-            return logged_m, _against_stated(main.track_length_m, logged_m, logged_m, metre)
+            return logged_m, _against_stated(main.track_length_m, logged_m, logged_m, metre, ends)
         return fits_m or logged_m, []
     if between_stops or fits_m:
         return fits_m if fits_m and not between_stops else travel_m, []
@@ -55,7 +56,9 @@ def track_length_m(
     ]
 
 
-def _against_stated(stated_m: float, fitted_m: float, used_m: float, metre: Quantity) -> list[str]:
+def _against_stated(
+    stated_m: float, fitted_m: float, used_m: float, metre: Quantity, ends: str
+) -> list[str]:
     if abs(fitted_m / stated_m - 1) > _CONFLICT:
         low_m, high_m = (
             fitted_m * metre.value / max(end, metre.value / 10) for end in (metre.high, metre.low)
@@ -63,7 +66,7 @@ def _against_stated(stated_m: float, fitted_m: float, used_m: float, metre: Quan
         return [
             f"The track is stated as {stated_m:g} m, but the motion makes it {fitted_m:.3f} m "
             f"({low_m:.3f} to {high_m:.3f}). The rig has {used_m:.3f} m. Measure the cart's "
-            "travel from stop to stop: if the stated length is right, do not trust this fit."
+            f"travel from {ends}: if the stated length is right, do not trust this fit."
         ]
     if metre.status == "not identified":
         return [

@@ -94,7 +94,11 @@ def test_a_track_that_the_motion_contradicts_is_warned_of(solution):
     wrong = fitting.solve([solution.logs[0].with_track(0.8 * TRACK_M)], Layout())
     result = refit(wrong, None)
     assert result.rig.cart.track_length_m == pytest.approx(TRACK_M, rel=0.02)
-    assert any(f"stated as {0.8 * TRACK_M:g} m" in line for line in result.warnings)
+    (warning,) = (line for line in result.warnings if f"stated as {0.8 * TRACK_M:g} m" in line)
+    assert "from stop to stop" in warning
+    ours = replace(wrong.logs[0].board, name="native")
+    switched = replace(wrong, logs=[replace(wrong.logs[0], homed_by="switches", board=ours)])
+    assert any("from switch to switch" in line for line in refit(switched, None).warnings)
 
 
 @pytest.mark.parametrize(
