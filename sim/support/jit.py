@@ -32,7 +32,7 @@ def _ingredients(function: Any) -> Iterator[bytes]:
     for used in map(function.__globals__.get, sorted(names - {function.__name__})):
         if inspect.isfunction(used):
             _make_callable(used)
-        if inspect.isfunction(plain := getattr(used, "py_func", used)):
+        if inspect.isfunction(plain := getattr(used, "__wrapped__", used)):
             yield from _ingredients(plain)
         elif isinstance(used, int | float | tuple | np.number):
             yield repr(used).encode()

@@ -1,6 +1,6 @@
 """A dense tanh network's forward and backward pass over one block of rows, for compiling.
 
-A block stays in the core's cache from its inputs to its gradients, and is small enough for BLAS to
+A block stays in the core's cache from its inputs to its gradients, and is small enough to
 multiply without first repacking it. Only plain loops are used, as they compile quickest.
 
 A layer has one path for its means, and if it is uncertain a second for its variances.
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from training.ppo.fast.blas import ADD, ADD_TRANSPOSED, SET, multiply
+from training.ppo.fast.products import ADD, ADD_TRANSPOSED, SET, multiply
 
 BLOCK_ROWS = 128
 VALUES, GRADS, _SQUARES, _SLOPES = range(WORK_ARRAYS := 4)

@@ -1,4 +1,4 @@
-"""Matrix products for compiled code, by the BLAS that SciPy's wheels carry.
+"""Matrix products for compiled code, by our own tiles or the BLAS that SciPy's wheels carry.
 
 numba's own `np.dot` cannot add to its output, and takes seconds to compile.
 """
@@ -10,6 +10,8 @@ from llvmlite import binding
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
+
+from training.ppo.fast.tiles import BEAT_BLAS, HEIGHT, MOST_TERMS, WIDTH, flat_tile, tall_tile
 
 # Called by name, as code that holds an address cannot be cached.
 binding.add_symbol("scipy_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
@@ -42,6 +44,17 @@ def multiply(
     whether to overwrite `out`, to add to it, or to add to it with `a` transposed.
     """
     rows, inner, columns = shape
+    if columns == 1 and how == ADD_TRANSPOSED:  # a column lies in memory as its transpose does
+        a, b, rows, columns = b, a, 1, rows
+    if BEAT_BLAS and columns % WIDTH == 0 and rows * inner * columns <= MOST_TERMS:
+        strides = (1, rows, columns) if how == ADD_TRANSPOSED else (inner, 1, columns)
+        whole = rows - rows % HEIGHT
+        for column in range(0, columns, WIDTH):
+            for row in range(0, whole, HEIGHT):
+                tall_tile(a, b, out, (row, column, inner), strides, how != SET)
+            for row in range(whole, rows):
+                flat_tile(a, b, out, (row, column, inner), strides, how != SET)
+        return
     width = _address(np.int32(columns))
     # BLAS goes column by column, and so computes outᵀ = bᵀ aᵀ.
     _sgemm(
