@@ -24,7 +24,12 @@ _LOCAL_CONFIG = {
     # By Dask's default, glibc returns every freed array at once, and page faults double a run.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**28,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    # Dask's usual watch on itself wakes each process 60 times a second, on cores that runs need.
     "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "1s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.cycle": "10s",
+    "distributed.admin.system-monitor.interval": "10s",
 }
 
 Json = dict[str, Any]
