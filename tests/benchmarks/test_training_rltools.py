@@ -12,17 +12,21 @@ from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
+import torch
 from benchmarks.taking_turns import cpu_timed, steps_per_cpu_s
 
 from sim.benchmarks import ENV_IDS
 from sim.benchmarks.cartpole import CartPoleSwingUp
+from training.ppo.fast.products import SET, multiply
 from training.ppo.fast.trainer import FastPPO
 from training.ppo.plan_runner import make_task, two_threads
 from training.ppo.settings import make_plan
 
 ACTIVATIONS = ("TANH", "FAST_TANH", "RELU")  # only the first is our network; the others are cheaper
+compiled_multiply = numba.njit(multiply)
 pytestmark = pytest.mark.skipif(
     "RLTOOLS_PYTHON" not in os.environ or sys.platform != "linux", reason="needs rltools[mkl]"
 )
@@ -76,17 +80,29 @@ def flops_per_step(plan):
     return network * (3 if plan.method.name == "snr-pun" else 2)  # an uncertain actor counts twice
 
 
+@numba.njit
+def cached_products(a, b, out):
+    for _ in range(2048):
+        compiled_multiply(a, b, out, (128, 64, 64), SET)
+
+
 def test_beside_rltools(benchmark):
     plans = {
         method: make_plan(ENV_IDS["cartpole"], method, envs=512, horizon=16)
         for method in ("mlp", "snr-pun")
     }
     mlp, square, peaks = plans["mlp"], np.ones((1024, 1024), np.float32), []
+    blocks = torch.zeros(3, 128 * 64).numpy()
+    cached_products(*blocks)
 
-    def large_product():
-        started = time.process_time()
-        square @ square
-        peaks.append(2 * len(square) ** 3 / (time.process_time() - started))
+    def timed_products():
+        """Both have 1024³ terms. The BLAS may not use all of a processor that it does not know."""
+        seconds = []
+        for product in (lambda: square @ square), (lambda: cached_products(*blocks)):
+            started = time.process_time()
+            product()
+            seconds.append(time.process_time() - started)
+        peaks.append(2 * 1024**3 / min(seconds))
 
     with two_threads() as helper, ExitStack() as stack:
         trainers = {
@@ -94,8 +110,10 @@ def test_beside_rltools(benchmark):
             for name, plan in plans.items()
         }
         trainers |= {name: stack.enter_context(rltools(mlp, name)) for name in ACTIVATIONS}
-        rates = benchmark.pedantic(steps_per_cpu_s, (trainers, mlp, 30, large_product), rounds=1)
-    print(f"A large float32 product makes {(peak := np.median(peaks)) / 1e9:.0f} GFLOP/s. Of that:")
+        rates = benchmark.pedantic(steps_per_cpu_s, (trainers, mlp, 30, timed_products), rounds=1)
+    print(
+        f"The faster float32 product makes {(peak := np.median(peaks)) / 1e9:.0f} GFLOP/s. Of that:"
+    )
     for name, rate in rates.items():
         print(f"{name:<22}{rate * flops_per_step(plans.get(name, mlp)) / peak:>8.0%}")
     assert rates["mlp"] >= rates["TANH"]

@@ -1,7 +1,7 @@
-"""Small matrix products in AVX2's registers.
+"""Small matrix products in the registers of AVX2 or AVX-512.
 
-On such a processor OpenBLAS first copies both matrices, which takes a third of a product as small
-as ours. With AVX-512 it does not.
+OpenBLAS's AVX2 routine first copies both matrices, which takes a third of a product as small as
+ours. It uses that routine on an AVX-512 processor too, if it does not know the model.
 """
 
 from typing import Any
@@ -11,10 +11,11 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic
 
-HEIGHT, WIDTH = 4, 16  # eight registers of sums keep both multipliers busy
-MOST_TERMS = 128 * 64 * 64  # in a larger product, the copies pay for themselves
 _FEATURES = set(codegen.get_host_cpu_features().split(","))
-BEAT_BLAS = {"+avx2", "+fma"} <= _FEATURES and "+avx512f" not in _FEATURES
+BEAT_BLAS = {"+avx2", "+fma"} <= _FEATURES
+# A tile's sums fill half the registers. In a product of more terms, the copies pay for themselves.
+WIDTH, MOST_TERMS = (64, 128 * 512 * 512) if "+avx512f" in _FEATURES else (16, 128 * 64 * 64)
+HEIGHT = 4
 _ROW = ir.VectorType(ir.FloatType(), WIDTH)
 
 
