@@ -233,4 +233,5 @@ def test_the_paper_preset_sees_only_the_papers_inputs(rig, brief_judging):
     plan = make_plan(rig, preset="paper", steps=1, envs=16)
     assert (plan.task.history, plan.task.shaping, plan.task.randomize) == (0, False, False)
     rows = np.array([[0, 0, -1, 0, 0, -2], [0, 0, -1, 0, 0, 5]], np.float32)
-    assert np.ptp(train(plan).actor.decider()(rows)) == 0
+    decide = train(plan).actor.decider()
+    assert decide(rows[:1]) == decide(rows[1:])  # a row's place in a batch may change its rounding

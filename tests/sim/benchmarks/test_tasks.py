@@ -54,7 +54,7 @@ def test_the_grids_corners_give_scores_in_range(task):
             return rng.integers(3, size=len(observations))
         return rng.uniform(kind.LOW, kind.HIGH, (len(observations), len(kind.LOW)))
 
-    scores = play(kind(grid_values(kind, 2)), flail, rng)
+    scores = play(kind(grid_values(kind.PARAMETERS, 2)), flail, rng)
     assert ((scores >= 0) & (scores <= 1000)).all()
 
 
