@@ -96,7 +96,6 @@ class PPOSettings(_Settings):
 UNTIL_ROBUST = {
     "first_round": 1_600_000,
     "steps": 4_800_000,
-    "epochs": 2,
     "discount": 0.995,
     "gae_lambda": 0.9,
 }
