@@ -102,8 +102,9 @@ UNTIL_ROBUST = {
 """For the robust preset, unless the steps are given."""
 
 # With no held actions or shaping, balancing is found only by loud noise and a long look ahead.
+# In half these steps SNR PUN may not find it.
 _PAPER_DEFAULTS = {
-    "steps": 4_500_000,
+    "steps": 9_000_000,
     "envs": 256,
     "horizon": 64,
     "epochs": 2,

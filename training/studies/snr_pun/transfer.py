@@ -36,7 +36,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "randomised": {},
 }
 _CLASSICAL = ("Classical", "no training")
-_MEAN_HOLD_TICKS = 3  # the paper preset holds no action, and gets as much simulated time
+_PAPER_STEPS_FACTOR = 6  # its steps are a third as long, and it needs twice the simulated time
 _RIGS_SEED = 6
 _FAULTS = ["damage=0.01"]
 
@@ -106,7 +106,7 @@ def run(runner: Runner, rig: Rig, size: Size, out: Path) -> list[Json]:
     """Train every method by every recipe, try each policy, and write the table and the figure."""
     jobs = {}
     for seed, recipe, method in product(range(size.seeds), RECIPES, METHODS):
-        steps = size.steps * (_MEAN_HOLD_TICKS if recipe == "paper preset" else 1)
+        steps = size.steps * (_PAPER_STEPS_FACTOR if recipe == "paper preset" else 1)
         plan = make_plan(rig, seed=seed, steps=steps, **METHODS[method], **RECIPES[recipe])
         name = f"{method}, {recipe}, seed {seed}"
         jobs[method, recipe, seed] = {"name": name, "plan": plan.model_dump(mode="json")}
